@@ -1,0 +1,1 @@
+"""Measures which operators an embedded NPU compiler gets right."""

@@ -1,0 +1,1 @@
+"""What to test: attribute spaces, sequences, sweeps and tensor data."""

@@ -1,0 +1,1 @@
+"""The ground: models, cases, compilers, references, the judge and the run folder."""

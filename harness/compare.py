@@ -1,0 +1,60 @@
+"""How two sets of outputs differ."""
+
+import numpy as np
+from msgspec import Struct, field
+
+from opconform.harness.graph import Tensor, TensorSet
+from opconform.harness.interfaces import Tolerance
+
+_SHOWN = 8
+_BIAS_EVIDENCE = 20
+"""This many errors in one direction are no longer rounding noise."""
+
+
+class Comparison(Struct):
+    objection: str = ""
+    """Why the outputs are wrong; empty if they are right."""
+    max_diff: int | float | None = 0
+    differing: int = 0
+    differences: list[tuple[int, list[int], int | float, int | float]] = field(default_factory=list)
+
+
+def compare(
+    outputs: list[Tensor], expected: list[TensorSet], actual: list[TensorSet], tolerance: Tolerance
+) -> Comparison:
+    if expected == actual:
+        return Comparison()
+    wanted, given = ([[len(data) for data in tensors] for tensors in sets] for sets in (expected, actual))
+    if wanted != given:
+        return Comparison(f"outputs have sizes {given} in bytes, not {wanted}", None)
+
+    found = Comparison()
+    total, errors, towards_zero = 0, [], []
+    for expected_set, actual_set in zip(expected, actual, strict=True):
+        for position, tensor in enumerate(outputs):
+            right, got = (tensor.array(data[position]) for data in (expected_set, actual_set))
+            wrong = (right != got) & ((right == right) | (got == got))  # Two NaNs agree.
+            total += wrong.size
+            for place in np.argwhere(wrong)[: _SHOWN - len(found.differences)].tolist():
+                pair = [np.nan_to_num(values[tuple(place)]).item() + 0 for values in (right, got)]
+                found.differences.append((position, place, *pair))
+            right, got = right[wrong].astype(np.float64), got[wrong].astype(np.float64)
+            errors.append(np.nan_to_num(got - right, nan=np.finfo(np.float64).max))
+            towards_zero.append(np.abs(got - tensor.zero_point) < np.abs(right - tensor.zero_point))
+
+    error = np.concatenate(errors)
+    if not error.size:
+        return found
+    largest = float(np.abs(error).max())
+    is_float = any(tensor.dtype.startswith("float") for tensor in outputs)
+    found.max_diff = largest if is_float else int(largest)
+    found.differing = error.size
+    summary = f"{error.size} of {total} elements differ, by up to {found.max_diff:.6g}"
+    if is_float or largest > tolerance.steps:
+        found.objection = summary
+    elif error.size >= _BIAS_EVIDENCE:
+        if np.concatenate(towards_zero).all():
+            found.objection = f"{summary}, all towards zero"
+        elif abs(np.sign(error).sum()) == error.size:
+            found.objection = f"{summary}, all in the same direction"
+    return found

@@ -1,0 +1,1 @@
+"""Arm's Vela, in a warm worker."""
