@@ -36,8 +36,8 @@ def compare(
             wrong = (right != got) & ((right == right) | (got == got))  # Two NaNs agree.
             total += wrong.size
             for place in np.argwhere(wrong)[: _SHOWN - len(found.differences)].tolist():
-                pair = [np.nan_to_num(values[tuple(place)]).item() + 0 for values in (right, got)]
-                found.differences.append((position, place, *pair))
+                wanted_value, value = (np.nan_to_num(v[tuple(place)]).item() + 0 for v in (right, got))
+                found.differences.append((position, place, wanted_value, value))
             right, got = right[wrong].astype(np.float64), got[wrong].astype(np.float64)
             errors.append(np.nan_to_num(got - right, nan=np.finfo(np.float64).max))
             towards_zero.append(np.abs(got - tensor.zero_point) < np.abs(right - tensor.zero_point))

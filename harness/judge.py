@@ -106,7 +106,9 @@ def _needs_answer(trial: Trial) -> bool:
     return not (isinstance(last, Failure) and last.cause in blameless)
 
 
-def _ask(reference: Reference, trials: list[Trial], answers: dict[tuple[str, int], Execution | Failure]) -> None:
+def _ask(
+    reference: Reference, trials: list[Trial], answers: dict[tuple[str, int], Execution | Failure]
+) -> None:
     """Fill in the expected outputs. `answers` keeps them for the other benches."""
     cases = [trial.case for trial in trials if trial.case.expected is None]
     new = [case for case in cases if (reference.name, id(case)) not in answers]
@@ -165,4 +167,6 @@ def _review_mismatches(trials: list[Trial], bench: Bench) -> None:
     for trial, opinion in zip(open_trials, second.run([trial.case for trial in open_trials]), strict=True):
         if isinstance(opinion, Execution) and not _compare(trial, opinion, Tolerance()).objection:
             trial.result.outcome = Outcome.DISPUTED
-            trial.result.reason = f"equals {second.name}; against {bench.reference.name}, {trial.result.reason}"
+            trial.result.reason = (
+                f"equals {second.name}; against {bench.reference.name}, {trial.result.reason}"
+            )

@@ -48,6 +48,6 @@ def prove_bench(bench: Bench) -> None:
         result = trial.result
         raise BenchError(f"{bench.setup} failed the known-answer case: {result.outcome}: {result.reason}")
     (answer,) = bench.reference.run([case])
-    if not isinstance(answer, Execution) or answer.output_sets != case.expected:
-        cause = "wrong output" if isinstance(answer, Execution) else answer.reason
+    if not isinstance(answer, Execution) or answer.output_sets != case.expected or answer.notes:
+        cause = "; ".join(answer.notes) or "wrong output" if isinstance(answer, Execution) else answer.reason
         raise BenchError(f"the reference {bench.reference.name} failed the known-answer case: {cause}")

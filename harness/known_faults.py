@@ -42,7 +42,9 @@ class KnownFault:
         self._outcome = choose("outcome", entry.outcome, sorted(FAILURES))
         if entry.max_diff is None and entry.message is None:
             raise UsageError("it needs a max_diff or a message, or it would excuse anything")
-        self._conditions = [Condition(t) for t in ([entry.when] if isinstance(entry.when, str) else entry.when)]
+        self._conditions = [
+            Condition(t) for t in ([entry.when] if isinstance(entry.when, str) else entry.when)
+        ]
         try:
             self._versions = SpecifierSet(entry.versions)
             self._message = re.compile(entry.message or "")
@@ -58,7 +60,9 @@ class KnownFault:
         return (
             result.outcome == self._outcome
             and not result.flaky
-            and (entry.max_diff is None or (result.max_diff is not None and result.max_diff <= entry.max_diff))
+            and (
+                entry.max_diff is None or (result.max_diff is not None and result.max_diff <= entry.max_diff)
+            )
             and self._message.search(result.reason) is not None
             and _among(result.npu, entry.npus)
             and _among(result.target, entry.targets)

@@ -17,7 +17,16 @@ from opconform.harness.result import Result
 FORMAT = 1
 INFO, RESULTS, FAILURES = "run.json", "results.jsonl", "failures"
 _LOCK = ".opconform.lock"
-_OUR_NAMES = (INFO, RESULTS, FAILURES, "SUPPORTED_OPS.md", "index.html", "junit.xml", "matrix.json", "matrix.csv")
+_OUR_NAMES = (
+    INFO,
+    RESULTS,
+    FAILURES,
+    "SUPPORTED_OPS.md",
+    "index.html",
+    "junit.xml",
+    "matrix.json",
+    "matrix.csv",
+)
 
 
 class KnownFaultNote(Struct):

@@ -15,7 +15,7 @@ T = TypeVar("T")
 MAX_TOML_BYTES = 4 * 2**20
 
 
-class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):
+class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """Base of every table that users write, so that a misspelt key is an error."""
 
 

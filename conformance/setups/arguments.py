@@ -27,19 +27,30 @@ def add_setup_arguments(parser: ArgumentParser) -> None:
     )
     add("--npu", action="append", help=f"Vela's accelerator name (default: {DEFAULT_NPU}). Repeatable")
     add("--target", help="sim (default for U55 and U65), qemu, fvp, host, none, or a board from the config")
-    add("--reference", default="litert", help="litert (default), litert@VERSION, tflite-micro or tflite-runtime")
+    add(
+        "--reference",
+        default="litert",
+        help="litert (default), litert@VERSION, tflite-micro or tflite-runtime",
+    )
     add(
         "--option",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a compiler option, such as memory_mode=Shared_Sram, optimise=Size or config=vela.ini. Repeatable",
+        help="a compiler option, such as memory_mode=Shared_Sram, optimise=Size or config=vela.ini",
     )
-    add("--timeout", type=duration, default=Setup().time_limit, help="limit for one stage of one case (default: 2m)")
+    add(
+        "--timeout",
+        type=duration,
+        default=Setup().time_limit,
+        help="limit for one stage of one case (default: 2m)",
+    )
     add("--config", type=Path, metavar="FILE", help="default: opconform.toml, if there is one")
 
 
-def read_setups(arguments: Namespace, default_npus: Sequence[str] = (DEFAULT_NPU,)) -> tuple[list[Setup], Config]:
+def read_setups(
+    arguments: Namespace, default_npus: Sequence[str] = (DEFAULT_NPU,)
+) -> tuple[list[Setup], Config]:
     """A set-up for each compiler and NPU."""
     config = load_config(arguments.config)
     compilers = dict.fromkeys(compiler_name(text, config) for text in arguments.compiler or ["vela"])

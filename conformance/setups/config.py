@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from opconform.harness.errors import unknown, UsageError
+from opconform.harness.errors import UsageError, unknown
 from opconform.harness.toml_file import convert, load_toml
 
 T = TypeVar("T")

@@ -1,6 +1,7 @@
 """The parent's side of isolation: starts the child, watches the clock, and restarts it."""
 
 import atexit
+import fcntl
 import io
 import os
 import pickle
@@ -84,8 +85,7 @@ class Child:
                 file.close()
 
     def _start(self) -> None:
-        self._journal = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._journal, self._log = _appending_file(), _appending_file()
         requests, request_end = os.pipe()
         reply_end, replies = os.pipe()
         self._requests = os.fdopen(request_end, "wb")
@@ -163,6 +163,13 @@ class Child:
                 if kind in (child.RETURNED, child.RAISED):
                     replies.append(Returned(*content) if kind == child.RETURNED else Raised(*content))
         return began, stage, replies
+
+
+def _appending_file() -> io.FileIO:
+    """Both processes share its position, so writes must not depend on that."""
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
 
 
 @cache

@@ -39,11 +39,11 @@ def _run_lite(module: Any, model: bytes, layout: Layout, input_sets: list[list[b
         )
         interpreter.allocate_tensors()
         # The public way to these indices builds every tensor's details, which costs more than the run.
-        native = interpreter._interpreter
-        for index, values in zip(native.InputIndices(), _arrays(layout, inputs), strict=True):
+        fed, made = interpreter._interpreter.InputIndices(), interpreter._interpreter.OutputIndices()
+        for index, values in zip(fed, _arrays(layout, inputs), strict=True):
             interpreter.set_tensor(index, values)
         interpreter.invoke()
-        output_sets.append([_read(interpreter, index) for index in native.OutputIndices()])
+        output_sets.append([_read(interpreter, index) for index in made])
     return output_sets
 
 

@@ -38,7 +38,7 @@ class Table:
 
     def scalar(self, slot: int, code: str, default: int = 0) -> int:
         offset = self._fields[slot]
-        return unpack_from(code, self._buffer, self.position + offset)[0] if offset else default  # type: ignore[no-any-return]
+        return unpack_from(code, self._buffer, self.position + offset)[0] if offset else default
 
     def table(self, slot: int) -> "Table | None":
         offset = self._fields[slot]

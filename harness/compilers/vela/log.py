@@ -3,11 +3,13 @@
 import re
 
 _REGOR = re.compile(
-    r"^Warning \(supported operators\).*?ofm: ?'?(?P<tensor>.*?)'?\s*\nReason: ?(?P<reason>.*(?:\n(?!Warning).+)*)",
+    r"^Warning \(supported operators\).*?ofm: ?'?(?P<tensor>.*?)'?\s*\n"
+    r"Reason: ?(?P<reason>.*(?:\n(?!Warning).+)*)",
     re.MULTILINE,
 )
 _LEGACY = re.compile(
-    r"^(?:Warning|Info): .*? '(?P<tensor>.*)'(?P<verdict>.*CPU.*|.*asymmetric weights\.)(?P<rule>(?:\n +.+)*)",
+    r"^(?:Warning|Info): .*? '(?P<tensor>.*)'(?P<verdict>.*CPU.*|.*asymmetric weights\.)"
+    r"(?P<rule>(?:\n +.+)*)",
     re.MULTILINE,
 )
 
