@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zlib import crc32
 
 from opconform.harness.bench import Bench
 from opconform.harness.case import Case
@@ -127,6 +128,7 @@ def _assign_outcome(trial: Trial) -> None:
         return
 
     result.placement, result.cpu_operators = compiled.placement, compiled.cpu_operators
+    result.compiled = f"{crc32(compiled.data):08x}"
     result.options = compiled.options or result.options
     result.board = executed.board if executed else None
     if not isinstance(executed, Execution) or not isinstance(expected, Execution):

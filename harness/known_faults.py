@@ -1,7 +1,6 @@
 """Faults of a compiler that are expected. They change the exit status, and never an outcome."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -64,8 +63,14 @@ class KnownFault:
                 entry.max_diff is None or (result.max_diff is not None and result.max_diff <= entry.max_diff)
             )
             and self._message.search(result.reason) is not None
-            and _among(result.npu, entry.npus)
-            and _among(result.target, entry.targets)
+            and self.covers(result)
+        )
+
+    def covers(self, result: Result) -> bool:
+        """Whether the case is of the kind that the rule describes, whatever its outcome."""
+        return (
+            _among(result.npu, self.entry.npus)
+            and _among(result.target, self.entry.targets)
             and all(any(map(condition.holds, result.facts)) for condition in self._conditions)
         )
 
@@ -81,12 +86,6 @@ def load_known_faults(path: Path) -> list[KnownFault]:
         except UsageError as error:
             raise UsageError(f"{path}, fault {entry.name!r}: {error}") from None
     return faults
-
-
-def mark_known(result: Result, faults: Iterable[KnownFault]) -> None:
-    """Name the first of `faults`, which are bound to the record's compiler, that excuses it."""
-    if result.failed and (fault := next((f for f in faults if f.excuses(result)), None)):
-        result.known, result.known_fault = True, fault.entry.name
 
 
 def _among(name: str, allowed: list[str] | None) -> bool:

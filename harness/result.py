@@ -73,6 +73,8 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     """For a rerun of the same compiled bytes, the target on which they ran first."""
     folder: str | None = None
     """The failure folder, relative to the run's."""
+    compiled: str = ""
+    """A checksum of the compiled bytes."""
 
     @property
     def failed(self) -> bool:

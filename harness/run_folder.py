@@ -33,6 +33,8 @@ class KnownFaultNote(Struct):
     reason: str
     compilers: list[str] = field(default_factory=list)
     """The run's compilers that the rule is bound to."""
+    reached: bool = False
+    """The rule is the user's own, and the run held a case that it covers: it should have matched."""
 
 
 class RunInfo(Struct, kw_only=True):

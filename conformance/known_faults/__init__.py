@@ -1,0 +1,61 @@
+"""The known faults of a run: the shipped ones, and the user's files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from opconform.harness.interfaces import Build
+from opconform.harness.known_faults import FaultEntry, KnownFault, load_known_faults
+from opconform.harness.result import Result
+from opconform.harness.run_folder import KnownFaultNote
+
+SHIPPED = {"vela": Path(__file__).with_name("vela.toml")}
+
+
+class KnownFaults:
+    """Rules, by the name of the compiler that they are bound to."""
+
+    def __init__(self, entries: Mapping[str, Sequence[FaultEntry]]) -> None:
+        self.entries = {compiler: list(bound) for compiler, bound in entries.items()}
+        self._faults = {compiler: [KnownFault(entry) for entry in bound] for compiler, bound in entries.items()}
+
+    @classmethod
+    def load(cls, builds: Mapping[str, Build], files: Iterable[str | Path] = ()) -> "KnownFaults":
+        """`files` are paths, or the name of a shipped file, with which a user's own build opts in."""
+        chosen = [fault for file in files for fault in load_known_faults(SHIPPED.get(str(file), Path(file)))]
+        shipped = _shipped()
+        return cls(
+            {
+                compiler: [
+                    fault.entry
+                    for fault in chosen + ([] if "source" in build.details else shipped)
+                    if fault.is_bound_to(build)
+                ]
+                for compiler, build in builds.items()
+            }
+        )
+
+    def mark(self, result: Result) -> None:
+        """Name the first rule that excuses the record, if one does."""
+        if result.failed:
+            fault = next((f for f in self._faults.get(result.compiler, ()) if f.excuses(result)), None)
+            result.known, result.known_fault = fault is not None, fault and fault.entry.name
+
+    def notes(self, results: Iterable[Result] = ()) -> dict[str, KnownFaultNote]:
+        """What the run's record says of each rule. `results` show which of the user's own were put to the test."""
+        shipped = [fault.entry for fault in _shipped()]
+        notes: dict[str, KnownFaultNote] = {}
+        unreached = []
+        for compiler, faults in self._faults.items():
+            for fault in faults:
+                notes.setdefault(fault.entry.name, KnownFaultNote(fault.entry.reason)).compilers.append(compiler)
+                if fault.entry not in shipped:
+                    unreached.append((compiler, fault))
+        for result in results if unreached else ():
+            for compiler, fault in unreached:
+                note = notes[fault.entry.name]
+                note.reached = note.reached or (compiler == result.compiler and fault.covers(result))
+        return notes
+
+
+def _shipped() -> list[KnownFault]:
+    return [fault for path in SHIPPED.values() for fault in load_known_faults(path)]
