@@ -1,0 +1,105 @@
+"""Each entry of the table of reference faults, proved on the raw kernels, and the policy around it."""
+
+import numpy as np
+import pytest
+
+from opconform.harness.references.executor import run_graph
+from opconform.harness.references.faults import all_faults, covering_fault
+from opconform.harness.references.kernels import run_kernels
+
+PROOFS = {}
+
+
+def proves(name):
+    return lambda function: PROOFS.setdefault(name, function)
+
+
+def raw(reference, case):
+    return case.graph.output_tensors[0].array(
+        run_kernels(reference, case.model, case.graph, case.input_sets)[0][0]
+    )
+
+
+def judged(case, reference="litert"):
+    output_sets, _ = run_graph(reference, case.model, case.graph, case.input_sets)
+    return case.graph.output_tensors[0].array(output_sets[0][0])
+
+
+def weighted(single, tensor, op, dtype, bias_dtype, *, per_channel=False, activation="NONE", seed=0):
+    """FULLY_CONNECTED or a 1x1 convolution, on the same numbers. Their scale product is exact in float32."""
+    random, span = np.random.default_rng(seed), np.iinfo(dtype)
+    offset = 128 * (dtype == "uint8")
+    scales = np.arange(16, 32) / 2048 if per_channel else 23 / 2048
+    lead, unit = ((400,), ()) if op == "FULLY_CONNECTED" else ((1, 400, 1), (1, 1))
+    data = tensor("x", [*lead, 16], dtype, 3 / 64, 0 if dtype == "int16" else offset + 3)
+    values = random.integers(-127, 128, (16, 16)) + offset
+    weights = tensor("w", [16, *unit, 16], "uint8" if offset else "int8", scales, offset, values)
+    bias = bias_dtype and tensor("b", [16], bias_dtype, scales * 3 / 64, 0, random.integers(-999, 999, 16))
+    options = {"fused_activation_function": activation}
+    options |= {"quantized_bias_type": bias_dtype} if bias_dtype and dtype == "int16" else {}
+    options |= {"stride_h": 1, "stride_w": 1} if unit else {}
+    output = tensor("y", [*lead, 16], dtype, 0.31, offset)
+    return single(
+        op, [data, weights, bias], output, options, [random.integers(span.min, span.max + 1, (400, 16))]
+    )
+
+
+@proves("litert-fully-connected-in-float")
+def fully_connected_in_float(single, tensor):
+    case = weighted(single, tensor, "FULLY_CONNECTED", "int16", "int64")
+    return "litert", case, raw("tflite-micro", case)
+
+
+@proves("litert-neg-ignores-zero-point")
+def neg(single, tensor):
+    case = single("NEG", [tensor("x", [2], "int8", 1, 10)], tensor("y", [2], "int8", 1, 10), feed=[[10, 15]])
+    return "litert", case, [10, 5]
+
+
+@proves("micro-relu6-does-not-rescale")
+def relu6(single, tensor):
+    case = single("RELU6", [tensor("x", [2], "int8", 1)], tensor("y", [2], "int8", 0.5), feed=[[2, 9]])
+    return "tflite-micro", case, [4, 12]
+
+
+@proves("micro-reads-int32-bias-as-int64")
+def narrow_bias(single, tensor):
+    weights = tensor("w", [1, 1, 1, 2], "int8", values=[1, 1])
+    inputs = [tensor("x", [1, 1, 1, 2], "int16"), weights, tensor("b", [2], "int32", values=[-5, 7])]
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    case = single("DEPTHWISE_CONV_2D", inputs, tensor("y", [1, 1, 1, 2], "int16", 1), options, [[9, 9]])
+    return "tflite-micro", case, [4, 16]
+
+
+@pytest.mark.parametrize("fault", all_faults(), ids=lambda fault: fault.name)
+def test_each_listed_fault_is_real(fault, single, tensor):
+    reference, case, right = PROOFS[fault.name](single, tensor)
+    assert covering_fault(reference, case.graph, case.graph.operators[0]) == fault
+    assert raw(reference, case).ravel().tolist() != np.ravel(right).tolist()
+
+
+@pytest.mark.parametrize("activation", ["NONE", "RELU6", "RELU_N1_TO_1"])
+@pytest.mark.parametrize(
+    ("dtype", "bias", "per_channel"),
+    [
+        *(("int8", "int32", per_channel) for per_channel in (False, True)),
+        *(("int16", bias, per_channel) for bias in ("int32", "int64", None) for per_channel in (False, True)),
+        ("int8", None, False),
+        ("uint8", "int32", False),
+    ],
+)
+def test_integer_fully_connected_rounds_as_the_convolution_kernel(
+    single, tensor, dtype, bias, per_channel, activation
+):
+    ours, convolution = (
+        judged(weighted(single, tensor, op, dtype, bias, per_channel=per_channel, activation=activation))
+        for op in ("FULLY_CONNECTED", "CONV_2D")
+    )
+    assert len(np.unique(ours)) > 2
+    assert ours.ravel().tolist() == convolution.ravel().tolist()
+
+
+def test_the_other_reference_stands_in_and_says_so(single, tensor):
+    _, case, right = relu6(single, tensor)
+    output_sets, notes = run_graph("tflite-micro", case.model, case.graph, case.input_sets)
+    assert (output_sets, notes) == ([[bytes(right)]], ["RELU6 was judged by litert"])
