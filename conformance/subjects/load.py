@@ -1,0 +1,138 @@
+"""From CASE, FOLDER or MODEL on the command line to a case, and the set-ups to try it on."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from opconform.harness.bench import Setup
+from opconform.harness.case import Case
+from opconform.harness.errors import UsageError
+from opconform.harness.failure_folder import MODEL, PRIVATE, FailureRecord, read_record, tensor_file
+from opconform.harness.graph import ITEM_SIZES, Graph, Tensor, TensorSet
+from opconform.harness.npus import DEFAULT_NPU
+from opconform.harness.tflite import load_model
+from opconform.setups.arguments import add_setup_arguments, read_setups
+from opconform.setups.config import Config
+from opconform.subjects.samples import generate_samples, read_samples
+
+
+@dataclass
+class Subject:
+    case: Case
+    record: FailureRecord | None = None
+    """What a failure folder says of the failure and its set-up."""
+
+
+def add_sample_arguments(parser: ArgumentParser) -> None:
+    for option, text in (
+        ("--input", "raw tensor bytes or .npy, in the model's order; repeat the order for more samples"),
+        ("--expected", "the right outputs, in the same way (default: ask the reference)"),
+    ):
+        parser.add_argument(option, action="append", default=[], type=Path, metavar="FILE", help=text)
+
+
+def add_subject_arguments(parser: ArgumentParser) -> None:
+    """CASE|FOLDER|MODEL, its samples and the set-up, for `read_subject` and `subject_setups`."""
+    parser.add_argument(
+        "subject", metavar="CASE|FOLDER|MODEL", help="a case id, failure folder or .tflite file"
+    )
+    add_sample_arguments(parser)
+    add_setup_arguments(parser)
+    parser.set_defaults(reference=None)
+
+
+def read_subject(arguments: Namespace) -> Subject:
+    return load_subject(arguments.subject, arguments.input, arguments.expected)
+
+
+def load_subject(text: str, inputs: Sequence[Path] = (), expected: Sequence[Path] = ()) -> Subject:
+    # Unlike Path's, these tests take an id that is too long for a file name.
+    if os.path.isdir(text):  # noqa: PTH112
+        return _load_folder(Path(text), inputs, expected)
+    if os.path.lexists(text) or text.lower().endswith(".tflite") or os.sep in text:
+        return Subject(_load_model(Path(text), text, inputs, expected))
+    if inputs or expected:
+        raise UsageError("a case id brings its own data; --input and --expected are for models")
+    from opconform.generators.build import build_case
+    from opconform.generators.spec import parse_case_id
+
+    return Subject(build_case(parse_case_id(text)))
+
+
+def subject_setups(subject: Subject, arguments: Namespace) -> tuple[list[Setup], Config]:
+    """The set-ups asked for. What was left out comes from the folder's record, if there is one."""
+    arguments = Namespace(**vars(arguments))
+    recorded = subject.record.setup if subject.record else None
+    arguments.reference = arguments.reference or (recorded or Setup()).reference
+    if recorded and not arguments.compiler:
+        _refuse_local_build(recorded.compiler)
+        arguments.compiler = [recorded.compiler]
+        options = [
+            f"{name}={subject.case.options.get(name, value)}" for name, value in recorded.options.items()
+        ]
+        arguments.option = options + arguments.option
+        if not arguments.npu:
+            arguments.target = arguments.target or recorded.target
+    return read_setups(arguments, [recorded.npu if recorded else DEFAULT_NPU])
+
+
+def _refuse_local_build(compiler: str) -> None:
+    """Building from a path runs its code, which a folder from someone else must not be able to ask for."""
+    try:
+        Version(compiler.partition("@")[2] or "0")
+    except InvalidVersion:
+        raise UsageError(f"the folder records the local build {compiler}; name it with --compiler") from None
+
+
+def _load_model(path: Path, name: str, inputs: Sequence[Path], expected: Sequence[Path]) -> Case:
+    model, graph = load_model(path)
+    _require_usable(path, graph)
+    if expected and not inputs and graph.inputs:
+        raise UsageError("--expected needs the --input that it belongs to")
+    input_sets = read_samples(inputs, graph.input_tensors, "input") if inputs else generate_samples(graph)
+    right: list[TensorSet] | None = None
+    if expected:
+        right = read_samples(expected, graph.output_tensors, "output")
+        if len(right) != len(input_sets):
+            raise UsageError(f"there are {len(input_sets)} samples of input, but {len(right)} of output")
+    return Case(id=name, model=model, graph=graph, input_sets=input_sets, expected=right, tags=[PRIVATE])
+
+
+def _require_usable(path: Path, graph: Graph) -> None:
+    if not graph.operators or not graph.outputs:
+        raise UsageError(f"{path}: the model has no {'outputs' if graph.operators else 'operators'}")
+    ends: list[Tensor] = graph.input_tensors + graph.output_tensors
+    if odd := next((tensor for tensor in ends if tensor.dtype not in ITEM_SIZES), None):
+        raise UsageError(f"{path}: an input or output has the type {odd.dtype}, which is not supported")
+
+
+def _load_folder(folder: Path, inputs: Sequence[Path], expected: Sequence[Path]) -> Subject:
+    if not (folder / MODEL).exists():
+        raise UsageError(f"{folder} is not a failure folder: it has no {MODEL}")
+    record = read_record(folder)
+    own_samples = not inputs
+    if own_samples:
+        inputs = _tensor_files(folder, "input")
+        # Outputs that came from a reference are asked for again, so that --reference has its say.
+        if not expected and (record is None or record.result.reference == "given"):
+            expected = _tensor_files(folder, "expected")
+    case = _load_model(folder / MODEL, str(folder), inputs, expected)
+    if record:
+        result = record.result
+        copies = {option: str(folder / Path(name).name) for option, name in record.option_files.items()}
+        case.params, case.options = result.params, result.options | copies
+        if own_samples:
+            case.id, case.tags = result.case, result.tags
+    return Subject(case, record)
+
+
+def _tensor_files(folder: Path, role: str) -> list[Path]:
+    def of_sample(sample: int) -> list[Path]:
+        return list(takewhile(Path.exists, (folder / tensor_file(role, at, sample) for at in count())))
+
+    return [path for paths in takewhile(bool, map(of_sample, count())) for path in paths]
