@@ -1,54 +1,24 @@
 """What rules can see of an operator. All of it is read from the graph, so it fits any model."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from opconform.harness.graph import ABSENT, ITEM_SIZES, Graph, Operator, Tensor
-from opconform.harness.tflite.schema import option_names
 
 Facts = dict[str, Any]
-
-DESCRIPTIONS = {
-    "op": "the builtin's name",
-    "dtype": "type of the data input",
-    "shape": "shape of the data input",
-    "rank": "its number of axes",
-    "out_dtype": "type of the first output",
-    "out_shape": "shape of the first output",
-    "input_dtypes": "type of each input that is present",
-    "input_shapes": "shape of each of them",
-    "constant_inputs": "whether each of them is constant",
-    "input_values": "contents of each that is a short integer constant (axes, sizes, paddings), else None",
-    "scales": "first scale of each of them, or None",
-    "zero_points": "first zero point of each of them, or None",
-    "out_scale": "scale of the first output",
-    "out_zero_point": "its zero point",
-    "producers": "operators that make its inputs",
-    "consumers": "operators that read its outputs",
-    "kernel_h": "kernel or filter height",
-    "kernel_w": "kernel or filter width",
-    "dilated_h": "kernel height after dilation",
-    "dilated_w": "kernel width after dilation",
-    "pads": "effective padding: top, left, bottom, right",
-    "groups": "groups of a convolution",
-    "weight_dtype": "type of the weights",
-    "per_channel": "whether the weights have a scale for each channel",
-    "weight_sum": "largest sum of abs(weight - zero point) over one output channel",
-    "bias_dtype": "type of the bias; None without one",
-    "bias_bits": "bits that the largest bias needs, with its sign",
-}
+"""By name. `fact_kinds.py` describes each."""
 
 _DATA_INPUT = {"TRANSPOSE_CONV": 2, "SPLIT": 1, "SELECT": 1, "SELECT_V2": 1, "SCATTER_ND": 1}
 _BIAS_INPUT = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
+_AXES_INPUT = {
+    **dict.fromkeys(("MEAN", "SUM", "ARG_MAX", "ARG_MIN", "REVERSE_V2"), 1),
+    **{f"REDUCE_{kind}": 1 for kind in ("MAX", "MIN", "PROD", "ANY", "ALL")},
+    "SPLIT": 0,
+    "SPLIT_V": 2,
+}
+_ON_LAST_AXIS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION")
 _MOST_VALUES = 16
-
-
-@cache
-def fact_names() -> frozenset[str]:
-    """The facts above, and each builtin option under the schema's name for it."""
-    return frozenset(DESCRIPTIONS) | option_names()
 
 
 def graph_facts(graph: Graph) -> list[Facts]:
@@ -89,7 +59,15 @@ def operator_facts(graph: Graph, operator: Operator) -> Facts:
         zero_points=[tensor.zero_point if tensor.quantization else None for tensor in inputs],
         out_scale=output.scale if output.quantization else None,
         out_zero_point=output.zero_point if output.quantization else None,
+        per_channel=any(t.quantization and len(t.quantization.scales) > 1 for t in (*inputs, output)),
+        output_count=len(operator.outputs),
     )
+    if len(inputs) < len(operator.inputs):
+        facts["absent_inputs"] = [at for at, index in enumerate(operator.inputs) if index == ABSENT]
+    if axes := _axes(facts):
+        facts["axes"] = axes
+    if operator.name in ("SLICE", "STRIDED_SLICE"):
+        _add_slice_facts(facts)
     if operator.name in _BIAS_INPUT and (weights := operand(graph, operator, 1)):
         _add_weight_facts(facts, weights)
         _add_bias_facts(facts, operand(graph, operator, _BIAS_INPUT[operator.name]))
@@ -106,7 +84,7 @@ def operand(graph: Graph, operator: Operator, position: int) -> Tensor | None:
 
 
 def _is_readable(tensor: Tensor) -> bool:
-    return tensor.data is not None and tensor.dtype in ITEM_SIZES and len(tensor.data) == tensor.nbytes
+    return tensor.data is not None and tensor.dtype in ITEM_SIZES and len(tensor.data) == tensor.nbytes > 0
 
 
 def _short_constant(tensor: Tensor) -> list[int] | None:
@@ -116,25 +94,69 @@ def _short_constant(tensor: Tensor) -> list[int] | None:
     return values.tolist() if values.size <= _MOST_VALUES else None
 
 
+def _axes(facts: Facts) -> list[int] | None:
+    name, values = facts["op"], facts["input_values"]
+    rank = len(facts["out_shape"]) if name == "PACK" else facts["rank"]
+    if name in _AXES_INPUT:
+        given = values[_AXES_INPUT[name]] if _AXES_INPUT[name] < len(values) else None
+    else:
+        given = [-1] if name in _ON_LAST_AXIS else [facts["axis"]] if "axis" in facts else None
+    return sorted({axis % rank for axis in given}) if given and rank else None
+
+
+def _add_slice_facts(facts: Facts) -> None:
+    shape, operands = facts["shape"], facts["input_values"][1:]
+    if not all(values and len(values) == len(shape) for values in operands):
+        return
+    if facts["op"] == "SLICE" and len(operands) == 2:
+        cuts = [slice(at, None if size < 0 else at + size) for at, size in zip(*operands, strict=True)]
+    elif len(operands) == 3 and all(operands[2]) and not _changes_axis_order(facts):
+        cuts = [_strided_cut(facts, axis, *values) for axis, values in enumerate(zip(*operands, strict=True))]
+    else:
+        return
+    bounds = [cut.indices(size) for cut, size in zip(cuts, shape, strict=True)]
+    for position, name in enumerate(("slice_begin", "slice_end", "slice_strides")):
+        facts[name] = [bound[position] for bound in bounds]
+
+
+def _changes_axis_order(facts: Facts) -> bool:
+    """With these masks, the n-th bound is not about the input's n-th axis."""
+    return bool(facts.get("ellipsis_mask") or facts.get("new_axis_mask"))
+
+
+def _strided_cut(facts: Facts, axis: int, begin: int, end: int, stride: int) -> slice:
+    whole_start, whole_end, shrunk = (
+        facts.get(f"{mask}_mask", 0) >> axis & 1 for mask in ("begin", "end", "shrink_axis")
+    )
+    start = slice(None if whole_start else begin, None, stride).indices(facts["shape"][axis])[0]
+    if shrunk:
+        return slice(start, start + 1)
+    return slice(
+        None if whole_start else begin, None if whole_end else end + start * facts.get("offset", 0), stride
+    )
+
+
 def _add_weight_facts(facts: Facts, weights: Tensor) -> None:
     facts["weight_dtype"] = weights.dtype
-    facts["per_channel"] = weights.quantization is not None and len(weights.quantization.scales) > 1
     if len(weights.shape) == 4:
         facts.update(kernel_h=weights.shape[1], kernel_w=weights.shape[2])
         if facts["op"] == "CONV_2D" and facts["shape"] and weights.shape[3]:
             facts["groups"] = facts["shape"][-1] // weights.shape[3]
-    if weights.quantization and weights.shape and _is_readable(weights):
+    if weights.dtype in ("int8", "uint8") and weights.shape and _is_readable(weights):
         values = weights.array()
         depthwise = facts["op"] == "DEPTHWISE_CONV_2D"
         rows = values.reshape(-1, values.shape[-1]).T if depthwise else values.reshape(len(values), -1)
-        facts["weight_sum"] = int(np.abs(rows.astype(np.int32) - weights.zero_point).sum(axis=1).max())
+        if abs(weights.zero_point) < 2**8:
+            distances = np.subtract(rows, weights.zero_point, dtype=np.int16)
+            facts["weight_sum"] = int(np.abs(distances, out=distances).sum(axis=1).max())
 
 
 def _add_bias_facts(facts: Facts, bias: Tensor | None) -> None:
     facts["bias_dtype"] = bias.dtype if bias else None
     if bias and bias.dtype in ("int32", "int64") and _is_readable(bias):
         values = bias.array().ravel().tolist()
-        facts["bias_bits"] = max(max(values), ~min(values)).bit_length() + 1
+        low, high = min(values), max(values)
+        facts.update(bias_min=low, bias_max=high, bias_bits=max(high, ~low).bit_length() + 1)
 
 
 def _add_window_facts(facts: Facts) -> None:

@@ -1,42 +1,67 @@
 """The rule language: a Python expression over the facts of one operator, which cannot run code."""
 
 import ast
-from collections.abc import Mapping
-from math import prod
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from math import frexp
 from typing import Any
 
-from simpleeval import EvalWithCompoundTypes
+from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpression
 
-from opconform.harness.errors import UsageError, unknown
-from opconform.harness.facts import fact_names
+from opconform.harness.rule_checker import checked_tree
 
-FUNCTIONS = {"abs": abs, "all": all, "any": any, "len": len, "max": max, "min": min, "prod": prod, "sum": sum}
+_MOST_BITS = 1024
+_MOST_ITEMS = 10_000
+
+
+def _bounded(operation: Callable[[Any, Any], Any], *, steep: bool = False) -> Callable[[Any, Any], Any]:
+    """Small operands give a quick result, and only a small result is handed on."""
+
+    def apply(left: Any, right: Any) -> Any:
+        if isinstance(left, list | str) != isinstance(right, list | str) or (steep and right > _MOST_BITS):
+            raise OverflowError
+        value = operation(left, right)
+        if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+            raise OverflowError
+        if isinstance(value, list | str) and len(value) > _MOST_ITEMS:
+            raise OverflowError
+        return value
+
+    return apply
+
+
+def _broadcastable(first: Sequence[int], second: Sequence[int]) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(first[::-1], second[::-1], strict=False))
+
+
+_multiply = _bounded(operator.mul)
+_OPERATORS = DEFAULT_OPERATORS | {
+    ast.Add: _bounded(operator.add),
+    ast.Mult: _multiply,
+    ast.Pow: _bounded(operator.pow, steep=True),
+    ast.LShift: _bounded(operator.lshift, steep=True),
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{function.__name__: function for function in (abs, all, any, len, max, min, sorted, sum)},
+    "broadcastable": _broadcastable,
+    "power_of_two": lambda number: frexp(number)[0] == 0.5,
+    "prod": lambda numbers: reduce(_multiply, numbers, 1),
+}
 
 
 class Condition:
-    """Raises `UsageError` for bad syntax or an unknown name."""
+    """Raises `UsageError` for bad syntax, an unknown name or value, or a wrong type."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        try:
-            self._tree = ast.parse(" ".join(text.split()), mode="eval").body
-        except (SyntaxError, ValueError) as error:
-            raise UsageError(f"cannot read the condition {text!r}: {error.args[0]}") from None
-        nodes = list(ast.walk(self._tree))
-        if any(isinstance(node, ast.Attribute | ast.Lambda | ast.NamedExpr) for node in nodes):
-            raise UsageError(f"the condition {text!r} may use only facts, operators and plain functions")
-        names = [node for node in nodes if isinstance(node, ast.Name)]
-        bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        self.facts = sorted({name.id for name in names} - bound - FUNCTIONS.keys())
-        for name in self.facts:
-            if name not in fact_names():
-                raise unknown("fact", name, fact_names())
-        self._evaluator = EvalWithCompoundTypes(functions=FUNCTIONS)
+        self._tree, self.facts = checked_tree(text)
+        self._evaluator = EvalWithCompoundTypes(_OPERATORS, dict(FUNCTIONS))
 
     def holds(self, facts: Mapping[str, Any]) -> bool:
         """A fact that the operator lacks is None; a condition that computes with one does not hold."""
         self._evaluator.names = {name: facts.get(name) for name in self.facts}
         try:
             return bool(self._evaluator.eval(self.text, previously_parsed=self._tree))
-        except (TypeError, IndexError, ZeroDivisionError, ValueError):
+        except (TypeError, IndexError, ValueError, ArithmeticError, InvalidExpression):
             return False
