@@ -58,3 +58,14 @@ def compare(
         elif abs(np.sign(error).sum()) == error.size:
             found.objection = f"{summary}, all in the same direction"
     return found
+
+
+def is_uninformative(outputs: list[Tensor], output_sets: list[TensorSet]) -> bool:
+    """Whether every output is constant or saturated, so that a wrong program could give it too."""
+    for position, tensor in enumerate(outputs):
+        values = np.frombuffer(b"".join(tensors[position] for tensors in output_sets), tensor.dtype)
+        constant = values.size > 1 and (values == values[0]).all()
+        limits = np.iinfo(tensor.dtype) if tensor.dtype in ("int8", "uint8", "int16") else None
+        if not constant and not (limits and np.isin(values, (limits.min, limits.max)).all()):
+            return False
+    return True

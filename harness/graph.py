@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from struct import unpack_from
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,12 @@ class Graph(Struct):
     @property
     def is_compiled(self) -> bool:
         return any(operator.name == NPU_OPERATOR for operator in self.operators)
+
+    @property
+    def arena_offsets(self) -> tuple[int, ...]:
+        """Where a compiler put each tensor; -1 for one outside the arena. Empty without such a plan."""
+        plan = self.metadata.get("OfflineMemoryAllocation", b"")
+        return unpack_from(f"<{len(plan) // 4}i", plan)[3:]
 
     def add_tensor(self, tensor: Tensor) -> int:
         self.tensors.append(tensor)

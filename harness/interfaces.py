@@ -89,6 +89,10 @@ class Compiler(ABC):
         """The command that compiles `model.tflite` in the same way without opconform, if there is one."""
         return []
 
+    def files(self, case: Case) -> dict[str, bytes]:
+        """What `command` needs beside the model, by file name."""
+        return {}
+
     def close(self) -> None:  # noqa: B027 (most compilers hold nothing of their own)
         pass
 

@@ -6,12 +6,15 @@ from zlib import crc32
 
 from opconform.harness.bench import Bench
 from opconform.harness.case import Case
-from opconform.harness.compare import Comparison, compare
+from opconform.harness.compare import Comparison, compare, is_uninformative
 from opconform.harness.facts import Facts, graph_facts
 from opconform.harness.interfaces import Artifact, Cause, Execution, Failure, Job, Tolerance
 from opconform.harness.placement import tflite_artifact
 from opconform.harness.references.reference import Reference
 from opconform.harness.result import Outcome, Result
+
+NEEDS_VARIETY = "needs-variety"
+"""Tags a case whose data was not designed, so that equal outputs may prove nothing."""
 
 _RERUNS = 2
 _OUTCOMES = {
@@ -143,6 +146,12 @@ def _assign_outcome(trial: Trial) -> None:
     result.notes = list(dict.fromkeys(executed.notes + expected.notes))
     if found.objection:
         result.outcome, result.reason = Outcome.MISMATCH, found.objection
+        return
+    if NEEDS_VARIETY in result.tags and is_uninformative(
+        trial.case.graph.output_tensors, expected.output_sets
+    ):
+        result.outcome = Outcome.UNCHECKED
+        result.reason = "the right outputs are constant or saturated, which proves nothing; give real --input"
         return
     if found.differing:
         result.notes.append(f"within the tolerance of {tolerance.steps}: {tolerance.reason}")

@@ -37,7 +37,18 @@ def tflite_artifact(
         reason = next(filter(None, map(reason_for, names)), NO_REASON)
         cpu_operators.append(CpuOperator(position, operator.name, reason))
     placement = "npu" if not on_cpu else "mixed" if compiled.is_compiled else "cpu"
-    return Artifact(data=data, placement=placement, cpu_operators=cpu_operators, log=log)
+    metrics = {"flash_bytes": len(data), "arena_bytes": _arena_bytes(compiled)}
+    return Artifact(data=data, placement=placement, cpu_operators=cpu_operators, log=log, metrics=metrics)
+
+
+def _arena_bytes(compiled: Graph) -> int:
+    # Fast scratch that is a tensor of its own lies in another memory.
+    sections = [operator.inputs for operator in compiled.operators if operator.name == NPU_OPERATOR]
+    fast = {inputs[3] for inputs in sections if len(inputs) > 3 and inputs[3] != inputs[2]}
+    placed = enumerate(zip(compiled.arena_offsets, compiled.tensors, strict=False))
+    return max(
+        (at + tensor.nbytes for index, (at, tensor) in placed if at >= 0 and index not in fast), default=0
+    )
 
 
 def _interface_change(source: Graph, compiled: Graph) -> str | None:
