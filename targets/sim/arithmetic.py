@@ -1,0 +1,58 @@
+"""Fixed-point scaling, on int64 arrays."""
+
+import numpy as np
+
+from opconform.harness.graph import Array
+from opconform.targets.sim.operations import DOUBLE, TRUNCATE
+
+_SAFE_PRODUCT = 2**62 - 2**31
+_SATURATED = 2**45
+
+
+def magnitude(values: Array) -> int:
+    return max(-int(values.min()), int(values.max()))
+
+
+def scale(values: Array, bound: int, multiplier: Array | int, shift: Array | int, rounding: int) -> Array:
+    """`values * multiplier / 2**shift`, rounded. No value's magnitude is above `bound`, or 2**46.
+
+    Results beyond 2**45 are right only in their sign, which is all that any output keeps of them.
+    """
+    if rounding == TRUNCATE:
+        return np.sign(values) * _multiply_add_shift(np.abs(values), bound, multiplier, 0, shift)
+    addend = (1 << shift) >> 1
+    # Rounding twice, first at bit 31, comes to an extra 2**30 away from zero.
+    if rounding == DOUBLE and (not isinstance(shift, int) or shift > 31):
+        nudge = (shift > 31) * 2**30
+        addend = np.where(values < 0, addend - nudge, addend + nudge)
+    return _multiply_add_shift(values, bound, multiplier, addend, shift)
+
+
+def _multiply_add_shift(
+    values: Array, bound: int, multiplier: Array | int, addend: Array | int, shift: Array | int
+) -> Array:
+    if isinstance(multiplier, int):
+        if multiplier == 1:
+            return values if isinstance(shift, int) and not shift else (values + addend) >> shift
+        most = multiplier
+    else:
+        most = 2**32
+    if bound * most < _SAFE_PRODUCT or magnitude(values) * most < _SAFE_PRODUCT:
+        result = values * multiplier
+        result += addend
+        result >>= shift
+        return result
+    # The sum is high * 2**16 + low, which int64 cannot hold.
+    low = values * (multiplier & 0xFFFF) + addend
+    high = values * (multiplier >> 16) + (low >> 16)
+    small = (high.clip(-_SATURATED, _SATURATED) << 16 | low & 0xFFFF) >> shift
+    return np.where(shift >= 16, high >> np.maximum(shift - 16, 0), small)
+
+
+def wrapped(values: Array, bits: int) -> Array:
+    """The low `bits` of each value, as a signed number."""
+    return values << 64 - bits >> 64 - bits
+
+
+def is_unit(factor: tuple[int, int] | None) -> bool:
+    return factor is None or factor[0] == 1 << factor[1]

@@ -1,0 +1,132 @@
+"""Executes a command stream, one operation after another."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from opconform.harness.graph import Array
+from opconform.targets.sim.activation import activate
+from opconform.targets.sim.addressing import SHRAM, check_aligned, check_alignment
+from opconform.targets.sim.decoder import decode
+from opconform.targets.sim.doubts import Doubts
+from opconform.targets.sim.elementwise import elementwise
+from opconform.targets.sim.errors import Stop, Unknown
+from opconform.targets.sim.hazards import Pipeline
+from opconform.targets.sim.memory import Memory, Region
+from opconform.targets.sim.operations import Convolution, Elementwise, Kernel, Transfer, Wait, Windowed
+from opconform.targets.sim.sizes import BANK_BYTES, TABLE_BANKS, Size
+from opconform.targets.sim.weights import Order, read_records, read_weights, weight_order
+from opconform.targets.sim.windows import convolve, padded_input, pool, windows
+
+_TILE_ELEMENTS = 2**18
+_MOST_INPUT_ELEMENTS = 2**28
+
+
+class Npu:
+    def __init__(self, size: Size, regions: dict[int, Region], sets: int, doubts: Doubts) -> None:
+        shram = Region.blank(size.banks * BANK_BYTES, sets)
+        self._tables = shram.part(size.table_base, TABLE_BANKS * BANK_BYTES)
+        self._memory = Memory(regions | {SHRAM: shram}, sets)
+        self._size, self._doubts, self._pipeline = size, doubts, Pipeline(size)
+        self._unpacked: dict[tuple[bytes, Order], Array] = {}
+
+    def run(self, commands: bytes) -> None:
+        for operation in decode(commands, self._size):
+            self._doubts.operation = operation
+            try:
+                if isinstance(operation, Kernel):
+                    self._run_kernel(operation)
+                elif isinstance(operation, Transfer):
+                    self._transfer(operation)
+                elif isinstance(operation, Wait):
+                    self._pipeline.wait(operation)
+            except Stop as stop:
+                raise stop.at(operation) from None
+
+    def _transfer(self, transfer: Transfer) -> None:
+        source, destination = transfer.source, transfer.destination
+        for side in (source, destination):
+            if side.region == SHRAM or not self._size.is_u65:
+                check_aligned(f"the address of the {side.name}", side.address, 16)
+        if destination.region == SHRAM or not self._size.is_u65:
+            check_aligned("the length", source.shape[-1], 16)
+        self._memory.copy(source, destination)
+        self._pipeline.start_transfer(transfer)
+
+    def _run_kernel(self, kernel: Kernel) -> None:
+        """All inputs are read before the output is written, which is what working in place needs."""
+        memory = self._memory
+        memory.check_bounds(kernel.ofm, "writes")
+        memory.check_bounds(kernel.ifm, "reads")
+        check_alignment(kernel.ifm)
+        check_alignment(kernel.ofm)
+        if max(prod(kernel.ifm.shape), prod(kernel.ofm.shape)) > _MOST_INPUT_ELEMENTS:
+            raise Unknown(f"sim holds feature maps of up to {_MOST_INPUT_ELEMENTS} elements")
+        table = memory.read_constant(kernel.output.table) if kernel.output.table else b""
+        if isinstance(kernel, Elementwise):
+            values = self._elementwise(kernel, table)
+        elif isinstance(kernel, Convolution):
+            values = self._convolution(kernel, table)
+        else:
+            assert isinstance(kernel, Windowed)
+            pooled = pool(kernel, padded_input(kernel, memory.read(kernel.ifm)), self._doubts)
+            values = activate(kernel, pooled, table, self._doubts)
+        self._pipeline.start_kernel(kernel)
+        memory.write(kernel.ofm, values)
+        if self._size.lends_table_banks and not table:
+            self._tables.forget()
+
+    def _elementwise(self, kernel: Elementwise, table: bytes) -> Array:
+        ifm, ifm2 = self._memory.read(kernel.ifm), None
+        if kernel.ifm2:
+            check_alignment(kernel.ifm2)
+            ifm2 = self._memory.read(kernel.ifm2)
+        if ifm.size <= _TILE_ELEMENTS:
+            return activate(kernel, elementwise(kernel, ifm, ifm2, self._doubts), table, self._doubts)
+        second = None if ifm2 is None else np.broadcast_to(ifm2, ifm.shape)
+
+        def compute(tile: tuple[slice, ...]) -> Array:
+            return elementwise(kernel, ifm[tile], None if second is None else second[tile], self._doubts)
+
+        return self._in_tiles(kernel, table, compute, ifm.shape[3])
+
+    def _convolution(self, kernel: Convolution, table: bytes) -> Array:
+        channels, cores = kernel.ofm.shape[2], kernel.cores
+        streams = [self._core_weights(kernel, core) for core in range(len(kernel.weights))]
+        patches = windows(kernel, padded_input(kernel, self._memory.read(kernel.ifm)))
+        weights = np.empty((*streams[0].shape[:3], channels), patches.dtype)
+        records = np.empty((3, channels), np.int64)
+        for core, (stream, area) in enumerate(zip(streams, kernel.records, strict=True)):
+            weights[..., core::cores] = stream
+            records[:, core::cores] = read_records(area, self._memory.read_constant(area), stream.shape[3])
+
+        def compute(tile: tuple[slice, ...]) -> Array:
+            return convolve(kernel, patches[tile], weights, records, self._doubts)
+
+        return self._in_tiles(kernel, table, compute, max(channels, weights.size // channels))
+
+    def _core_weights(self, kernel: Convolution, core: int) -> Array:
+        area = kernel.weights[core]
+        check_aligned("the address of the weights", area.address, 16)
+        check_aligned("the length of the weights", area.shape[0], 16)
+        key = self._memory.read_constant(area), weight_order(kernel, core, self._size.output_group)
+        if key not in self._unpacked:  # The stripes of one layer share their weights.
+            self._unpacked[key] = read_weights(kernel, area, *key)
+        return self._unpacked[key]
+
+    def _in_tiles(
+        self, kernel: Kernel, table: bytes, compute: Callable[[tuple[slice, ...]], Array], pixel_cost: int
+    ) -> Array:
+        """Keeps the wide intermediate values small. `pixel_cost` counts those of one output pixel."""
+        sets, (height, width, _) = self._memory.sets, kernel.ofm.shape
+        pixels = max(1, _TILE_ELEMENTS // (sets * pixel_cost))
+        if pixels >= height * width:
+            return activate(kernel, compute(()), table, self._doubts)
+        values = np.empty((sets, *kernel.ofm.shape), kernel.ofm.dtype)
+        rows = max(1, pixels // width)
+        for top in range(0, height, rows):
+            for left in range(0, width, pixels):
+                tile = slice(None), slice(top, top + rows), slice(left, left + pixels)
+                values[tile] = activate(kernel, compute(tile), table, self._doubts)
+        return values
