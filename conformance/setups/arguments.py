@@ -87,6 +87,12 @@ def duration(text: str) -> float:
     return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
 
 
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
 def output_folder(chosen: Path | None, command: str) -> Path:
     """The --out folder, or a new one under opconform-runs/."""
     if chosen:
