@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import cache
 
-from ai_edge_litert import schema_py_generated as generated
 from msgspec import Struct
 
 from opconform.harness.errors import choose
@@ -81,13 +80,8 @@ FACTS: dict[str, tuple[Kind, str]] = {
 def fact_kinds() -> dict[str, Kind]:
     """The facts above, and each builtin option under the schema's name for it."""
     plain = {bool: TRUTH, int: NUMBER, float: NUMBER}
-    kinds = {
-        option: plain.get(type(getattr(getattr(generated, name + "T")(), attribute)), ANYTHING)
-        for table, name in schema._TABLE_NAMES.items()
-        if table
-        for option, attribute in schema._attributes(table).items()
-    }
-    kinds |= {name: _one_of(name, values) for name, values in schema._ENUMERATIONS.items()}
+    kinds = {option: plain.get(type(value), ANYTHING) for option, value in schema.option_defaults().items()}
+    kinds |= {name: _one_of(name, values) for name, values in schema.ENUMERATIONS.items()}
     return kinds | {name: kind for name, (kind, _) in FACTS.items()}
 
 

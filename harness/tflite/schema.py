@@ -36,7 +36,7 @@ _SHARED_TABLES = {
     "RandomOptions": "RANDOM_STANDARD_NORMAL RANDOM_UNIFORM MULTINOMIAL",
     "Conv3DOptions": "CONV_3D_TRANSPOSE",
 }
-_ENUMERATIONS = {
+ENUMERATIONS = {
     "padding": _members(generated.Padding),
     "fused_activation_function": _members(generated.ActivationFunctionType),
     "weights_format": _members(generated.FullyConnectedOptionsWeightsFormat),
@@ -45,7 +45,7 @@ _ENUMERATIONS = {
         ("quantized_bias_type", "output_type", "out_type", "in_data_type", "out_data_type"), TYPE_CODES
     ),
 }
-_ENUMERATION_NAMES = {option: _inverse(members) for option, members in _ENUMERATIONS.items()}
+_ENUMERATION_NAMES = {option: _inverse(members) for option, members in ENUMERATIONS.items()}
 
 
 @cache
@@ -57,20 +57,29 @@ def options_table(operator: str) -> int:
     return _TABLE_CODES[_TABLES_BY_OPERATOR.get(operator.replace("_", "").lower(), "NONE")]
 
 
+def _blank(table: int) -> Any:
+    return getattr(generated, _TABLE_NAMES[table] + "T")()
+
+
 @cache
 def _attributes(table: int) -> dict[str, str]:
     """The generated class's attribute for each option."""
-    names = vars(getattr(generated, _TABLE_NAMES[table] + "T")())
+    names = vars(_blank(table))
     return {re.sub("(?=[A-Z])", "_", name).lower(): name for name in names}
 
 
-def option_names() -> set[str]:
-    """Every option of every builtin."""
-    return {option for table in _TABLE_NAMES if table for option in _attributes(table)}
+def option_defaults() -> dict[str, Any]:
+    """Every option of every builtin, with its value when left out."""
+    blanks = {table: _blank(table) for table in _TABLE_NAMES if table}
+    return {
+        option: getattr(blank, attribute)
+        for table, blank in blanks.items()
+        for option, attribute in _attributes(table).items()
+    }
 
 
 def read_options(table: int, buffer: bytes, position: int) -> dict[str, Any]:
-    source = getattr(generated, _TABLE_NAMES[table] + "T").InitFromBuf(buffer, position)
+    source = _blank(table).InitFromBuf(buffer, position)
     options = {}
     for option, attribute in _attributes(table).items():
         value = getattr(source, attribute)
@@ -91,9 +100,9 @@ def write_options(table: int, options: dict[str, Any]) -> Piece:
 
 @lru_cache(maxsize=4096)
 def _packed_options(table: int, options: tuple[tuple[str, Any], ...]) -> Piece:
-    source = getattr(generated, _TABLE_NAMES[table] + "T")()
+    source = _blank(table)
     for option, value in options:
-        coded = _ENUMERATIONS[option][value] if option in _ENUMERATIONS and isinstance(value, str) else value
+        coded = ENUMERATIONS[option][value] if option in ENUMERATIONS and isinstance(value, str) else value
         setattr(source, _attributes(table)[option], coded)
     builder = flatbuffers.Builder(128)
     builder.Finish(source.Pack(builder))
