@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from platform import machine, python_version
 
@@ -19,7 +21,9 @@ from uv import find_uv_bin
 from opconform.harness.errors import BenchError, unknown
 from opconform.harness.isolation import die_with_parent
 
+PYTHON = "venv/bin/python"
 _COMPLETE = ".complete"
+_QUIET_SECONDS = 3
 # These describe opconform's own environment, and would forbid any other release.
 _NOT_INHERITED = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_BUILD_CONSTRAINT", "UV_PYTHON", "PYTHONPATH")
 
@@ -93,39 +97,50 @@ def environment_python(
     """
 
     def fill(folder: Path) -> None:
-        print(f"opconform: installing {title}, once", file=sys.stderr)
-        run_uv(title, folder, "venv", "--no-project", "--python", python_request(pythons), "venv")
-        install = ["pip", "install", "--python", "venv", "--compile-bytecode", *requirements]
-        run_uv(title, folder, *install, build_constraints=build_constraints)
+        install(title, folder, requirements, pythons, build_constraints)
 
     recipe = repr((*requirements, pythons, *build_constraints, sys.platform, machine()))
     slug = re.sub(r"[^\w.]+", "-", title, flags=re.ASCII)[:60]
     name = f"environments/{slug}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    python = "venv/bin/python"
-    return str(cached_folder(name, fill, needs=python) / python)
+    return str(cached_folder(name, fill, needs=PYTHON) / PYTHON)
 
 
-def python_request(pythons: str) -> str:
-    """What to give uv's --python: this interpreter if it is in the range, so that none is downloaded."""
-    return sys.executable if SpecifierSet(pythons).contains(python_version(), prereleases=True) else pythons
+def install(
+    title: str, folder: Path, requirements: Sequence[str], pythons: str, build_constraints: Sequence[str] = ()
+) -> None:
+    """Make the environment whose interpreter is `folder / PYTHON`."""
+    # This interpreter where it will do, so that none is downloaded.
+    python = sys.executable if SpecifierSet(pythons).contains(python_version(), prereleases=True) else pythons
+    run_uv(title, folder, "venv", "--no-project", "--python", python, "venv")
+    (folder / "build-constraints.txt").write_text("".join(f"{line}\n" for line in build_constraints))
+    options = ("--python=venv", "--compile-bytecode", "--build-constraints=build-constraints.txt")
+    run_uv(title, folder, "pip", "install", *options, "--", *requirements)
 
 
-def run_uv(title: str, folder: Path, *arguments: str, build_constraints: Sequence[str] = ()) -> None:
+def run_uv(title: str, folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> None:
     """Run uv in `folder`, away from any project's settings. Its whole output is kept in uv.log there."""
-    if build_constraints:
-        (folder / "build-constraints.txt").write_text("\n".join(build_constraints))
-        arguments += ("--build-constraints", "build-constraints.txt")
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     log = folder / "uv.log"
     with log.open("wb") as output:
-        status = subprocess.call(
+        process = subprocess.Popen(
             [find_uv_bin(), "--color", "never", *arguments],
             cwd=folder,
-            env={name: value for name, value in os.environ.items() if name not in _NOT_INHERITED},
+            env={"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1), **inherited, **(variables or {})},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             preexec_fn=die_with_parent,
+            start_new_session=True,
         )
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_QUIET_SECONDS)
+        if process.poll() is None:
+            print(f"opconform: installing {title}; later runs find it in the cache", file=sys.stderr)
+        status = process.wait()
+    except BaseException:
+        os.killpg(process.pid, signal.SIGKILL)  # With the compilers that a build has started.
+        raise
     if status:
         raise InstallError(f"{title} will not install: {_cause(log.read_text(errors='replace'))} (see {log})")
 

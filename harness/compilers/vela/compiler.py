@@ -1,62 +1,178 @@
 """Vela as a compiler under test."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
 
 from opconform.harness.case import Case
-from opconform.harness.compilers.vela.log import cpu_reasons, one_line
-from opconform.harness.compilers.vela.options import OPTIONS, checked_options, vela_arguments
-from opconform.harness.errors import UsageError
+from opconform.harness.compilers.vela.installation import Description, find_installation
+from opconform.harness.compilers.vela.log import blames_options, cpu_reasons, failure_of
+from opconform.harness.compilers.vela.options import (
+    CONFIG_COPY,
+    FAST_PATH,
+    MEMORY_OPTIONS,
+    Invocation,
+    invocation,
+    option_names,
+)
+from opconform.harness.compilers.vela.releases import RELEASES
+from opconform.harness.errors import BenchError, UsageError
 from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure
-from opconform.harness.isolation import Died, Raised, Reply, shared_child
+from opconform.harness.isolation import Died, Reply, Returned
 from opconform.harness.known_answer import known_answer_case
 from opconform.harness.npus import U85
 from opconform.harness.placement import tflite_artifact
 
 NAMES = ("vela", "vela-regor", "vela-legacy")
-_WORKER = str(Path(__file__).with_name("worker.py"))
+_REGOR, _LEGACY = NAMES[1:]
+_FORCE = {_REGOR: "--debug-force-regor", _LEGACY: "--debug-force-legacy-core"}
+_COMMAND, _MAIN, _DIRECT = "compile_with_command", "compile_with_main", "compile_with_regor"
+_REPEATS_OF_COMMAND = 3
 
 
 class Vela(Compiler):
-    def __init__(self, name: str, npu: str, options: Mapping[str, str], time_limit: float) -> None:
-        self._legacy = name == "vela-legacy"
-        if self._legacy and npu in U85:
-            raise UsageError(f"Vela's legacy core does not compile for {npu}")
-        self._npu, self._options, self._time_limit = npu, checked_options(options), time_limit
-        self._child = shared_child(_WORKER)
-        core = "vela-legacy" if self._legacy else "vela-regor"
-        self.build = Build(core, metadata.version("ethos-u-vela"), {"numpy": metadata.version("numpy")})
-        if options and isinstance(failure := self.compile([known_answer_case()])[0], Failure):
-            raise UsageError(f"Vela does not accept these options: {failure.reason}")
+    """`texts` hold the user's configuration file, by its path, where this machine does not have it."""
+
+    def __init__(
+        self,
+        name: str,
+        npu: str,
+        options: Mapping[str, str],
+        time_limit: float,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        core, at, build = name.partition("@")
+        if at and not build:
+            raise UsageError(f"{name} needs a version or a path after the @")
+        installation = find_installation(build)
+        self._name, self._npu, self._time_limit, self._texts = name, npu, time_limit, dict(texts or {})
+        self._child, self._vela = installation.child, installation.description
+        self._core_flags = _core_flags(name, npu, self._vela)
+        self._own = invocation(self._vela, npu, options, self._texts)
+        self._invocations: dict[tuple[tuple[str, str], ...], Invocation] = {(): self._own}
+        self._folder = tempfile.TemporaryDirectory(prefix="opconform-vela-")
+        self._written: dict[Invocation, tuple[str, ...]] = {}
+        if self._own.config is not None:
+            self._texts[self._own.options["config"]] = self._own.config  # An edit must not change a run.
+
+        probe = self._call("uses_regor", self._own, known_answer_case().model)
+        if options and (objection := self._objection(self._own)):
+            raise UsageError(f"Vela does not accept these options: {objection}")
+        used = _REGOR if isinstance(probe, Returned) and probe.value else _LEGACY
+        if core not in ("vela", used) and isinstance(probe, Returned):
+            raise UsageError(f"{name} cannot be had: this Vela compiles for {npu} only as {used}")
+        config = {} if self._own.config is None else {"config": self._own.config_digest}
+        self.build = Build(used, self._vela.version, installation.details | config)
+
+        # Only a release whose `main` is known to treat all models alike may be bypassed.
+        is_known = "source" not in installation.details and self._vela.version in RELEASES
+        self._function = _DIRECT if is_known and used == _REGOR else _MAIN
+        if self._own.options.get(FAST_PATH) == "false" or not self._vela.script_is_usual:
+            self._function = _COMMAND
+        self._compiled = 0
+        self._next_sample = 256 if is_known else 1
 
     def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
-        calls = [(self._arguments(case), case.model) for case in cases]
-        # The legacy core keeps caches in globals, so only a fresh process gives the command's bytes.
-        function = "compile_with_main" if self._legacy else "compile_with_regor"
-        replies = self._child.map(function, calls, self._time_limit, fresh=self._legacy)
-        return [self._interpret(case, reply) for case, reply in zip(cases, replies, strict=True)]
+        invocations = [self._invocation(case) for case in cases]
+        calls = [self._request(way, case.model) for way, case in zip(invocations, cases, strict=True)]
+        replies = self._child.map(self._function, calls, self._time_limit)
+        first, self._compiled = self._compiled, self._compiled + len(cases)
+        while self._next_sample <= self._compiled and self._function != _COMMAND:
+            at = self._next_sample - first - 1
+            self._next_sample *= 4
+            if not self._agrees_with_command(invocations[at], cases[at].model, replies[at]):
+                if first:
+                    raise BenchError(
+                        f"the command of {self._name} and its warm worker give different results for "
+                        f"{cases[at].id}; run again with --option {FAST_PATH}=false"
+                    )
+                self._function = _COMMAND  # Nothing has been handed out yet.
+                return self.compile(cases)
+        return [*map(_interpret, cases, invocations, replies)]
 
     def command(self, case: Case) -> list[str]:
-        return ["vela", "model.tflite", *self._arguments(case)]
+        return ["vela", "model.tflite", *self._invocation(case).arguments(CONFIG_COPY), *self._core_flags]
 
-    def _options_for(self, case: Case) -> dict[str, str]:
-        return {name: value for name, value in case.options.items() if name in OPTIONS} | self._options
+    def files(self, case: Case) -> dict[str, bytes]:
+        config = self._invocation(case).config
+        return {} if config is None else {CONFIG_COPY: config.encode()}
 
-    def _arguments(self, case: Case) -> tuple[str, ...]:
-        core = ("--debug-force-legacy-core",) if self._legacy else ()
-        return vela_arguments(self._npu, self._options_for(case)) + core
+    def close(self) -> None:
+        self._folder.cleanup()
 
-    def _interpret(self, case: Case, reply: Reply) -> Artifact | Failure:
+    def _invocation(self, case: Case) -> Invocation:
+        key = tuple(case.options.items())
+        if key not in self._invocations:
+            self._invocations[key] = self._with_options_of(case)
+        return self._invocations[key]
+
+    def _with_options_of(self, case: Case) -> Invocation:
+        """The case's options under the user's, less those that this Vela or configuration cannot honour."""
+        wanted = {name: case.options[name] for name in option_names(self._vela) if name in case.options}
+        for doubtful in (None, *MEMORY_OPTIONS):
+            if doubtful and wanted.pop(doubtful, None) is None:
+                continue
+            try:
+                found = invocation(self._vela, self._npu, wanted | self._own.options, self._texts)
+            except UsageError:
+                continue
+            if not blames_options(self._objection(found)):
+                return found
+        return self._own
+
+    def _objection(self, way: Invocation) -> str:
+        """Why Vela does not compile the simplest of models in this way, if it does not."""
+        case = known_answer_case()
+        answer = _interpret(case, way, self._call(_MAIN, way, case.model))
+        return answer.reason if isinstance(answer, Failure) else ""
+
+    def _agrees_with_command(self, way: Invocation, model: bytes, reply: Reply) -> bool:
+        """A Vela whose command does not agree with itself gives nothing to compare with."""
         if isinstance(reply, Died):
-            return Failure(Cause.COMPILER_BROKE, f"Vela {reply.message}", reply.log)
-        if isinstance(reply, Raised):
-            cause = Cause.CALLED_INVALID if "invalid" in reply.message.lower() else Cause.COMPILER_BROKE
-            return Failure(cause, one_line(reply.message), reply.log)
-        data, metrics = reply.value
-        if data is None:
-            return Failure(Cause.CALLED_INVALID, one_line(reply.log.strip().rpartition("\n")[2]), reply.log)
-        artifact = tflite_artifact(case.graph, data, reply.log, cpu_reasons(reply.log).get)
-        if isinstance(artifact, Artifact):
-            artifact.options, artifact.metrics = self._options_for(case), metrics
-        return artifact
+            return True  # It was tried again in a fresh process already.
+        answers = set()
+        for _ in range(_REPEATS_OF_COMMAND):
+            answers.add(_output(self._call(_COMMAND, way, model)))
+            if _output(reply) in answers:
+                return True
+        return len(answers) > 1
+
+    def _call(self, function: str, way: Invocation, model: bytes) -> Reply:
+        return self._child.map(function, [self._request(way, model)], self._time_limit)[0]
+
+    def _request(self, way: Invocation, model: bytes) -> tuple[str, tuple[str, ...], bytes]:
+        if way not in self._written:
+            config_name = f"{way.config_digest}.ini"
+            if way.config is not None:
+                Path(self._folder.name, config_name).write_text(way.config, encoding="utf-8")
+            self._written[way] = (*way.arguments(config_name), *self._core_flags)
+        return self._folder.name, self._written[way], model
+
+
+def _core_flags(name: str, npu: str, vela: Description) -> tuple[str, ...]:
+    """The flag that selects the named core, unless it is this Vela's default."""
+    core = name.partition("@")[0]
+    if npu not in vela.options.get("--accelerator-config", (True, [npu]))[1]:
+        raise UsageError(f"Vela {vela.version} does not compile for {npu}")
+    if core == _LEGACY and npu in U85:
+        raise UsageError(f"Vela's legacy core does not compile for {npu}")
+    is_default = core == _REGOR and (npu in U85 or _FORCE[_LEGACY] in vela.options)
+    return (_FORCE[core],) if _FORCE.get(core) in vela.options and not is_default else ()
+
+
+def _output(reply: Reply) -> bytes | None:
+    return reply.value[0] if isinstance(reply, Returned) else None
+
+
+def _interpret(case: Case, way: Invocation, reply: Reply) -> Artifact | Failure:
+    if isinstance(reply, Died):
+        return Failure(Cause.COMPILER_BROKE, f"Vela {reply.message}", reply.log)
+    if not isinstance(reply, Returned) or reply.value[0] is None:
+        return Failure(*failure_of(reply.log), reply.log)
+    data, cycles = reply.value
+    artifact = tflite_artifact(case.graph, data, reply.log, cpu_reasons(reply.log).get)
+    if isinstance(artifact, Artifact):
+        artifact.options = way.options
+        if cycles is not None:
+            artifact.metrics["cycles"] = cycles
+    return artifact

@@ -1,24 +1,79 @@
-"""What Vela prints about the operators that it leaves to the CPU."""
+"""What Vela's printing means: why an operator is on the CPU, and why there is no output."""
 
 import re
 
+from opconform.harness.interfaces import Cause
+
 _REGOR = re.compile(
-    r"^Warning \(supported operators\).*?ofm: ?'?(?P<tensor>.*?)'?\s*\n"
-    r"Reason: ?(?P<reason>.*(?:\n(?!Warning).+)*)",
+    r"^Warning \(supported operators\)[^\n]*?ofm: ?(?P<tensor>.*)(?P<reason>(?:\n(?!Warning).+)*)",
     re.MULTILINE,
 )
 _LEGACY = re.compile(
-    r"^(?:Warning|Info): .*? '(?P<tensor>.*)'(?P<verdict>.*CPU.*|.*asymmetric weights\.)"
+    r"^(?:Warning|Info): [^'\n]*'(?P<tensor>.*)'(?P<verdict>[^'\n]*(?:CPU|asymmetric weights)[^'\n]*)$"
     r"(?P<rule>(?:\n +.+)*)",
     re.MULTILINE,
 )
+_TRACEBACK = "Traceback (most recent call last):\n"
+_FRAME = re.compile(
+    r'^  File "(?P<path>.*)", line \d+, in (?P<function>.+)(?:\n    (?P<code>.+))?', re.MULTILINE
+)
+_INVALID = re.compile(r"Does not have valid TFLite Semantics|^Error: Invalid (?i:TFLite) file")
+_UNSUPPORTED = re.compile(
+    r"^Error: (?:Input network uses a feature that is|Reading input file.* which is) currently not supported"
+)
+_BAD_OPTIONS = re.compile(
+    r"Incorrect argument to CLI option|Invalid configuration of|vela: error:"
+    r"|Invalid System Config|Invalid Compiler Options|in architecture_features\.py"
+)
+_QUOTED = re.compile(r" ?(?<![\w\[])'[^'\n]*'")
 
 
 def cpu_reasons(log: str) -> dict[str, str]:
     """Vela's reason, by the name of the operator's output tensor."""
-    reasons = {match["tensor"]: match["reason"] for match in _REGOR.finditer(log)}
-    reasons |= {match["tensor"]: match["rule"] or match["verdict"] for match in _LEGACY.finditer(log)}
-    return {tensor: one_line(reason) for tensor, reason in reasons.items()}
+    reasons = {}
+    for match in _REGOR.finditer(log):
+        name = match["tensor"].strip()
+        name = name[1:-1] if name.startswith("'") else name
+        reasons[name] = match["reason"].replace("\nReason:", "\n")
+    for match in _LEGACY.finditer(log):
+        reasons.setdefault(match["tensor"], match["rule"] or f"The operator{match['verdict']}")
+    return {tensor: _without_names(reason) for tensor, reason in reasons.items()}
+
+
+def failure_of(log: str) -> tuple[Cause, str]:
+    """Why Vela gave no output, from the traceback or the error at the end of its log."""
+    if _TRACEBACK in log:
+        reason = _exception(log.rpartition(_TRACEBACK)[2])
+    else:
+        errors = [*re.finditer(r"^(?:vela: error|Error):", log, re.MULTILINE)]
+        reason = _without_names(log[errors[-1].start() :] if errors else log.strip().rpartition("\n")[2])
+    reason = reason or "Vela wrote no output, and gave no reason"
+    if _INVALID.search(reason):
+        return Cause.CALLED_INVALID, reason
+    return Cause.UNSUPPORTED if _UNSUPPORTED.search(reason) else Cause.COMPILER_BROKE, reason
+
+
+def blames_options(reason: str) -> bool:
+    return _BAD_OPTIONS.search(reason) is not None
+
+
+def _exception(traceback: str) -> str:
+    """The exception, and its place in Vela. Line numbers are left out, so that releases group together."""
+    frames = [*_FRAME.finditer(traceback)]
+    rest = traceback[frames[-1].end() :] if frames else traceback
+    message = rest[found.start() :] if (found := re.search(r"^\S", rest, re.MULTILINE)) else ""
+    kind, _, text = message.strip().partition(":")
+    if text.startswith(" 'Error: "):  # Vela's own errors print as the repr of their text.
+        return _without_names(text.strip()[1:-1])
+    ours = [frame for frame in frames if "/ethosu/" in frame["path"]]
+    if not ours or "regor.compile" in (ours[-1]["code"] or ""):  # C++ has no place that Python knows.
+        return _without_names(message)
+    place = f"{ours[-1]['path'].rpartition('/')[2]}, {ours[-1]['function']}"
+    return f"{kind} in {place}: {one_line(text or ours[-1]['code'] or '')}".removesuffix(": ")
+
+
+def _without_names(text: str) -> str:
+    return one_line(_QUOTED.sub("", text))
 
 
 def one_line(text: str) -> str:
