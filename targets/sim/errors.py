@@ -1,7 +1,11 @@
 """Why a program gives no outputs."""
 
+from opconform.harness.interfaces import Cause
+
 
 class Stop(Exception):
+    cause: Cause
+
     def at(self, place: object) -> "Stop":
         """The same error, with the operation that met it."""
         return type(self)(f"{place}: {self}")
@@ -10,10 +14,16 @@ class Stop(Exception):
 class Fault(Stop):
     """The program is illegal."""
 
+    cause = Cause.PROGRAM_BROKE
+
 
 class Unknown(Stop):
     """The model does not know what the hardware would do, or cannot hold the program."""
 
+    cause = Cause.CANNOT_TELL
+
 
 class WrongNpu(Stop):
     """The program was compiled for another NPU."""
+
+    cause = Cause.BENCH_BROKE

@@ -21,7 +21,7 @@ _FLAG_TYPES = {size: np.dtype(f"i{size}") for size in (1, 2, 4)}
 class Region(Struct):
     """`size` bytes of `data` from `start`, again every `pitch` bytes for each further input set."""
 
-    data: bytes | bytearray
+    data: bytes | bytearray | memoryview
     written: bytearray | None
     """Non-zero for each byte of the first set that holds a value. None for constants."""
     pitch: int
@@ -31,6 +31,10 @@ class Region(Struct):
     @classmethod
     def constant(cls, data: bytes) -> "Region":
         return cls(data, None, 0, 0, len(data))
+
+    @classmethod
+    def filled(cls, data: memoryview) -> "Region":
+        return cls(data, bytearray(_WRITTEN) * len(data), 0, 0, len(data))
 
     @classmethod
     def blank(cls, size: int, sets: int) -> "Region":
@@ -48,7 +52,7 @@ class Region(Struct):
 
     def store(self, contents: list[bytes]) -> None:
         """Give each input set its contents."""
-        if self.written is None or not isinstance(self.data, bytearray):
+        if self.written is None:
             raise Fault("it writes to a constant tensor")
         for index, content in enumerate(contents):
             start = self.start + index * self.pitch

@@ -25,21 +25,18 @@ class Sim(Target):
         ]
 
 
-def run_stream(
-    config: int, commands: bytes, regions: Sequence[bytes], time_limit: float = 120.0
-) -> Execution | Failure:
-    """Run a bare command stream on up to eight regions. The one output set holds them as it leaves them."""
-    (reply,) = shared_child(_WORKER).map("run_stream", [(config, commands, list(regions))], time_limit)
-    return _interpret(reply)
-
-
 def _interpret(reply: Reply) -> Execution | Failure:
+    if isinstance(reply, Died):
+        return blame(reply)
     if isinstance(reply, Raised):
         return Failure(Cause.BENCH_BROKE, f"sim raised {reply.message}", reply.log)
-    if not isinstance(reply, Died):
-        answer: Execution | Failure = reply.value
-        answer.log = reply.log
-        return answer
+    answer: Execution | Failure = reply.value
+    answer.log = reply.log
+    return answer
+
+
+def blame(reply: Died) -> Failure:
+    """Whose fault it is that a child died while it ran the model."""
     if reply.stage.startswith(DECODING):
         weights = reply.stage.removeprefix(DECODING)
         reason = f"{weights} are a short or malformed weight stream (the decoder {reply.message})"

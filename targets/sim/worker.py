@@ -1,19 +1,18 @@
-"""What runs in the isolated child. Vela's weight decoder and the reference kernels can end their process."""
+"""What must run in an isolated child: Vela's weight decoder and the reference kernels can end a process."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from opconform.harness.graph import TensorSet
+from opconform.harness.graph import Array, TensorSet
 from opconform.harness.interfaces import Cause, Execution, Failure
 from opconform.harness.tflite import ModelError, read_model
 from opconform.targets.sim.doubts import Doubts, run_every_way
-from opconform.targets.sim.errors import Fault, Stop, Unknown, WrongNpu
+from opconform.targets.sim.errors import Stop
 from opconform.targets.sim.interpreter import Interpreter
 from opconform.targets.sim.memory import Region
 from opconform.targets.sim.npu import Npu
-from opconform.targets.sim.sizes import npu_name, npu_size
+from opconform.targets.sim.sizes import npu_size
 
-_CAUSES = {Fault: Cause.PROGRAM_BROKE, Unknown: Cause.CANNOT_TELL, WrongNpu: Cause.BENCH_BROKE}
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2**18
 
 
 def run_model(npu: str, reference: str, model: bytes, input_sets: list[TensorSet]) -> Execution | Failure:
@@ -31,22 +30,21 @@ def run_model(npu: str, reference: str, model: bytes, input_sets: list[TensorSet
             outputs += Interpreter(graph, npu, reference, len(batch), doubts).run(batch)
         return outputs
 
-    return _execution(run)
-
-
-def run_stream(config: int, commands: bytes, contents: list[bytes]) -> Execution | Failure:
-    def run(doubts: Doubts) -> list[TensorSet]:
-        regions = [Region.blank(len(content), 1) for content in contents]
-        for region, content in zip(regions, contents, strict=True):
-            region.store([content])
-        Npu(npu_size(npu_name(config)), dict(enumerate(regions)), 1, doubts).run(commands)
-        return [[region.load(0) for region in regions]]
-
-    return _execution(run)
-
-
-def _execution(run: Callable[[Doubts], list[TensorSet]]) -> Execution | Failure:
     try:
         return Execution(*run_every_way(run))
     except Stop as stop:
-        return Failure(_CAUSES[type(stop)], str(stop))
+        return Failure(stop.cause, str(stop))
+
+
+def run_stream(npu: str, commands: bytes, regions: Sequence[bytearray | memoryview | Array]) -> list[str]:
+    """Run a bare command stream on regions 0 to 7, in place, and return the notes. Raises `Stop`."""
+    buffers = [memoryview(region) for region in regions]  # type: ignore[arg-type]
+    before = [bytes(buffer) for buffer in buffers]
+
+    def run(doubts: Doubts) -> list[bytes]:
+        for buffer, content in zip(buffers, before, strict=True):
+            buffer[:] = content
+        Npu(npu_size(npu), dict(enumerate(map(Region.filled, buffers))), 1, doubts).run(commands)
+        return [bytes(buffer) for buffer in buffers]
+
+    return run_every_way(run)[1]

@@ -8,7 +8,7 @@ from support import ROOT, shared
 from opconform.harness.bench import Setup
 from opconform.harness.interfaces import Artifact, Cause, Execution, Job
 from opconform.harness.tflite import read_model
-from opconform.targets.sim import Sim, compiled_npu, config_word, run_stream
+from opconform.targets.sim import Sim, compiled_npu, run_stream
 
 VECTORS = sorted(path.parent.name for path in (ROOT.parent / "shared/data/vectors").glob("*/model.tflite"))
 
@@ -38,10 +38,9 @@ def test_vector(name):
 def test_raw_command_stream():
     folder = shared("data/vectors/raw_conv_uint8_u55_256")
     scratch = (folder / "input_0.bin").read_bytes().ljust(1280, b"\xa5")
-    regions = [(folder / "weights.bin").read_bytes(), scratch, scratch]
-    answer = run_stream(config_word("ethos-u55-256"), (folder / "command_stream.bin").read_bytes(), regions)
-    assert isinstance(answer, Execution), answer
-    assert answer.output_sets[0][1][1024:1152] == (folder / "expected_0.bin").read_bytes()
+    regions = [bytearray(data) for data in ((folder / "weights.bin").read_bytes(), scratch, scratch)]
+    assert run_stream("ethos-u55-256", (folder / "command_stream.bin").read_bytes(), regions) == []
+    assert regions[1][1024:1152] == (folder / "expected_0.bin").read_bytes()
 
 
 def test_another_size_is_the_benchs_error():
