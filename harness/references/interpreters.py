@@ -15,6 +15,12 @@ def run_litert(model: bytes, layout: Layout, input_sets: list[list[bytes]]) -> l
     return _run_lite(interpreter, model, layout, input_sets)
 
 
+def run_tflite_runtime(model: bytes, layout: Layout, input_sets: list[list[bytes]]) -> list[list[bytes]]:
+    from tflite_runtime import interpreter
+
+    return _run_lite(interpreter, model, layout, input_sets)
+
+
 def run_micro(
     model: bytes, layout: Layout, outputs: int, input_sets: list[list[bytes]], arena: int
 ) -> list[list[bytes]]:

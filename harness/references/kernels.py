@@ -1,38 +1,66 @@
 """The sets of reference kernels, by name."""
 
-from collections.abc import Callable
+from functools import cache
+from importlib import metadata
 from importlib.util import find_spec
+from math import inf
 
+from packaging.version import Version
+
+from opconform.harness.errors import UsageError
 from opconform.harness.graph import Graph, TensorSet
+from opconform.harness.isolation import Returned, shared_child
 from opconform.harness.references import interpreters
 
 LITERT = "litert"
 MICRO = "tflite-micro"
+RUNTIME = "tflite-runtime"
+NAMES = (LITERT, MICRO, RUNTIME)
+RUNTIME_VERSION = "2.14.0"
+"""Its last release."""
 
 
 class NoAnswer(Exception):
     """The reference cannot say what is right for this model."""
 
 
-def _layout(graph: Graph) -> interpreters.Layout:
-    return [(tensor.dtype, tensor.shape) for tensor in graph.input_tensors]
+def require(name: str) -> None:
+    """Make a reference ready before any case's time limit runs, or say why it cannot be."""
+    if name == MICRO and find_spec("tflite_micro") is None:
+        raise UsageError(f"{MICRO} is built only for Linux on x86-64")
+    _own_python(name)
 
 
-def _litert(model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:
-    return interpreters.run_litert(model, _layout(graph), input_sets)
+@cache
+def _own_python(name: str) -> str | None:
+    """The interpreter of a reference whose pins clash with opconform's own."""
+    version = name.partition("@")[2]
+    if name != RUNTIME and (not version or version == metadata.version("ai-edge-litert")):
+        return None
+    from opconform.harness.environments import release_python
+
+    if name == RUNTIME:
+        return release_python(RUNTIME, RUNTIME_VERSION, also=["numpy<2"], pythons=">=3.8,<3.12")
+    old = Version(version) < Version("1.3")
+    return release_python("ai-edge-litert", version, pythons=">=3.9,<3.13" if old else "")
 
 
-def _micro(model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:
-    if find_spec("tflite_micro") is None:
-        raise NoAnswer(f"{MICRO} is not built for this platform")
-    arena = 2**16 + 1024 * len(graph.tensors) + 10 * sum(tensor.nbytes for tensor in graph.tensors)
-    return interpreters.run_micro(model, _layout(graph), len(graph.outputs), input_sets, min(arena, 2**30))
-
-
-_KERNELS: dict[str, Callable[[bytes, Graph, list[TensorSet]], list[TensorSet]]] = {
-    LITERT: _litert,
-    MICRO: _micro,
-}
+def _run(name: str, model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:
+    layout = [(tensor.dtype, tensor.shape) for tensor in graph.input_tensors]
+    if name == MICRO:
+        if find_spec("tflite_micro") is None:
+            raise NoAnswer(f"{MICRO} is not built for this platform")
+        arena = 2**16 + 1024 * len(graph.tensors) + 10 * sum(tensor.nbytes for tensor in graph.tensors)
+        return interpreters.run_micro(model, layout, len(graph.outputs), input_sets, min(arena, 2**30))
+    if (python := _own_python(name)) is None:
+        return interpreters.run_litert(model, layout, input_sets)
+    function = "run_tflite_runtime" if name == RUNTIME else "run_litert"
+    # No time limit: the caller is isolated itself, and this child dies with it.
+    (reply,) = shared_child(interpreters.__file__, python).map(function, [(model, layout, input_sets)], inf)
+    if not isinstance(reply, Returned):
+        raise RuntimeError(reply.message.removeprefix("RuntimeError: "))
+    output_sets: list[TensorSet] = reply.value
+    return output_sets
 
 
 def other_reference(name: str) -> str:
@@ -43,7 +71,7 @@ def other_reference(name: str) -> str:
 def run_kernels(name: str, model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:
     """The whole model in one interpreter, with no policy applied."""
     try:
-        output_sets = _KERNELS[name](model, graph, input_sets)
+        output_sets = _run(name, model, graph, input_sets)
     except (RuntimeError, ValueError, TypeError) as error:
         raise NoAnswer(f"{name}: {' '.join(str(error).split())}") from None
     sizes = [tensor.nbytes for tensor in graph.output_tensors]

@@ -1,0 +1,1 @@
+"""Any program that turns a .tflite into a .tflite, as described in opconform.toml."""

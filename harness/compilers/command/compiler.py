@@ -1,0 +1,177 @@
+"""A command as a compiler under test."""
+
+import hashlib
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from opconform.harness.bench import Setup
+from opconform.harness.case import Case
+from opconform.harness.compilers.vela.log import cpu_reasons, one_line
+from opconform.harness.compilers.vela.options import OPTIONS as VELA_OPTIONS
+from opconform.harness.compilers.vela.options import checked_options, vela_arguments
+from opconform.harness.errors import BenchError, UsageError, choose
+from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure, Tolerance
+from opconform.harness.isolation import Died, Raised, Reply, Returned, shared_child
+from opconform.harness.placement import tflite_artifact
+from opconform.harness.tflite.reader import MAX_MODEL_BYTES
+from opconform.harness.toml_file import Table
+
+_WORKER = "opconform.harness.compilers.command.worker"
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_VELA_ARGUMENTS = "{vela_arguments}"
+_MODEL = "model.tflite"
+_RELEASE = r"\d+(?:\.\d+)*"
+
+Arguments = Annotated[list[str], Meta(min_length=1)]
+
+
+class _ToleranceTable(Table):
+    steps: Annotated[int, Meta(ge=1)]
+    reason: Annotated[str, Meta(min_length=1)]
+
+
+class CompilerTable(Table):
+    """[compilers.NAME]. That of a built-in compiler has only `options`."""
+
+    options: dict[str, str | int] = field(default_factory=dict)
+    command: Arguments | str | None = None
+    output: str = "compiled.tflite"
+    version: Arguments | Annotated[str, Meta(pattern=f"^{_RELEASE}$")] = "0"
+    refusal: str | None = None
+    tolerance: _ToleranceTable | None = None
+    known_faults_of: str | None = None
+
+
+class CommandCompiler(Compiler):
+    def __init__(self, table: CompilerTable, here: Path, setup: Setup) -> None:
+        """`here` is the folder of the file that holds `table`."""
+        if not isinstance(table.command, list):
+            raise UsageError('command must be a list of arguments, such as ["my-vela", "{model}"]')
+        self._table, self._command, self._here, self._setup = table, table.command, here, setup
+        self._values = {"model": _MODEL, "output": table.output, "npu": setup.npu}
+        self._values |= {"here": str(here), "python": sys.executable}
+        self._options = self._checked_options()
+        try:
+            self._refusal = re.compile(table.refusal, re.MULTILINE) if table.refusal else None
+        except re.error as error:
+            raise UsageError(f"refusal is not a regular expression: {error}") from None
+        if Path(table.output).is_absolute() or ".." in Path(table.output).parts:
+            raise UsageError("output must lie in the command's working folder, which is new for each case")
+        if table.tolerance:
+            self.tolerance = Tolerance(table.tolerance.steps, table.tolerance.reason)
+        self.build = self._identify()
+
+    def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
+        return [self._compile(case) for case in cases]
+
+    def command(self, case: Case) -> list[str]:
+        return self._filled(self._command, self._options_for(case))
+
+    def _checked_options(self) -> dict[str, str]:
+        for_vela = VELA_OPTIONS if _VELA_ARGUMENTS in self._command else ()
+        used = {
+            name for text in self._command if text != _VELA_ARGUMENTS for name in _PLACEHOLDER.findall(text)
+        }
+        known = {*for_vela, *(used - self._values.keys())}
+        if self._setup.options and not known:
+            raise UsageError(f"the command has no placeholder for {', '.join(self._setup.options)}")
+        options = {choose("option", name, known): value for name, value in self._setup.options.items()}
+        return options | checked_options({name: options[name] for name in options if name in for_vela})
+
+    def _options_for(self, case: Case) -> dict[str, str]:
+        wishes = VELA_OPTIONS if _VELA_ARGUMENTS in self._command else ()
+        return {name: value for name, value in case.options.items() if name in wishes} | self._options
+
+    def _filled(self, template: list[str], options: dict[str, str]) -> list[str]:
+        values = options | self._values
+        arguments: list[str] = []
+        for text in template:
+            if text == _VELA_ARGUMENTS:
+                arguments += vela_arguments(self._setup.npu, options)
+            else:
+                arguments.append(
+                    _PLACEHOLDER.sub(lambda m: values[choose("placeholder", m[1], values)], text)
+                )
+        return [self._program(arguments[0]), *arguments[1:]]
+
+    def _program(self, name: str) -> str:
+        """A path is relative to the config. A name is sought on PATH, and then beside this Python."""
+        places = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+        found = shutil.which(self._here / Path(name).expanduser() if "/" in name else name, path=places)
+        if not found:
+            raise BenchError(f"the compiler {self._setup.compiler} needs {name}, which is no program here")
+        return str(Path(found).absolute())
+
+    def _identify(self) -> Build:
+        """The digest covers the files that the command names, so that an edited wrapper is another build."""
+        digest = hashlib.sha256(repr(self._table).encode())
+        for path in map(Path, self._filled(self._command, self._options)):
+            if path.is_absolute() and os.path.isfile(path) and str(path) != sys.executable:  # noqa: PTH113
+                digest.update(path.read_bytes())
+        version, details = self._version(), {"digest": digest.hexdigest()[:12]}
+        if self._table.known_faults_of is None:
+            return Build(self._setup.compiler, version, details)
+        core, _, release = self._table.known_faults_of.partition("@")
+        if not re.fullmatch(_RELEASE, release):
+            raise UsageError("known_faults_of takes a core and a release, such as vela-regor@5.2.0")
+        core = choose("core", core, ("vela-regor", "vela-legacy"))
+        return Build(core, release, details | {"fork": f"{self._setup.compiler} {version}"})
+
+    def _version(self) -> str:
+        if isinstance(self._table.version, str):
+            return self._table.version
+        with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
+            reply = self._run(self._filled(self._table.version, self._options), folder, {})
+        found = re.search(rf"\d+\.{_RELEASE}", reply.log)
+        if not (found and isinstance(reply, Returned) and reply.value == 0):
+            raise BenchError(f"{self._setup.compiler} did not print its version: {_last_line(reply.log)}")
+        return found[0]
+
+    def _run(self, arguments: list[str], folder: str, files: dict[str, bytes]) -> Reply:
+        calls = [(arguments, folder, files)]
+        return shared_child(_WORKER).map("run_command", calls, self._setup.time_limit)[0]
+
+    def _compile(self, case: Case) -> Artifact | Failure:
+        with tempfile.TemporaryDirectory(prefix="opconform-", ignore_cleanup_errors=True) as folder:
+            reply = self._run(self.command(case), folder, {_MODEL: case.model})
+            if failure := self._failure(reply, output := Path(folder, self._table.output)):
+                return failure
+            artifact = tflite_artifact(case.graph, output.read_bytes(), reply.log, cpu_reasons(reply.log).get)
+        if isinstance(artifact, Artifact):
+            artifact.options = self._options_for(case)
+        return artifact
+
+    def _failure(self, reply: Reply, output: Path) -> Failure | None:
+        name, log = self._setup.compiler, reply.log
+        if isinstance(reply, Raised):
+            return Failure(Cause.BENCH_BROKE, f"{name} could not be started: {reply.message}", log)
+        if isinstance(reply, Died):
+            return Failure(Cause.COMPILER_BROKE, f"{name} {reply.message}", log)
+        if reply.value < 0:
+            return Failure(Cause.COMPILER_BROKE, f"{name} died with {signal.Signals(-reply.value).name}", log)
+        if not reply.value and output.is_file():
+            too_large = output.stat().st_size > MAX_MODEL_BYTES
+            return Failure(Cause.COMPILER_BROKE, f"{name} wrote too large a file", log) if too_large else None
+        # Above 128, a shell reports that its child died, and no earlier message excuses that.
+        if not 128 < reply.value < 160 and self._refusal and (match := self._refusal.search(log)):
+            return Failure(Cause.UNSUPPORTED, _line_at(log, match.start()), log)
+        what = f"exited with status {reply.value}" if reply.value else f"wrote no {self._table.output}"
+        return Failure(Cause.COMPILER_BROKE, f"{name} {what}: {_last_line(log)}".removesuffix(": "), log)
+
+
+def _line_at(log: str, position: int) -> str:
+    line = log[log.rfind("\n", 0, position) + 1 :].partition("\n")[0]
+    return "".join(filter(str.isprintable, one_line(line)))
+
+
+def _last_line(log: str) -> str:
+    return _line_at(log, len(log.rstrip()))
