@@ -1,0 +1,87 @@
+"""The search for short conjunctions that set some rows of a table apart from others.
+
+A conjunction scores the evidence that it separates the two (a log-likelihood ratio) less the cost of its
+conditions, so a longer one must explain more than chance would.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opconform.harness.patterns.table import Rows, Table
+
+Conditions = tuple[int, ...]
+
+_LONGEST, _BEAM, _MOST_RULES = 4, 5, 12
+
+
+def cover(
+    table: Table, wanted: Rows, others: Rows, *, exact: bool, hint: str = ""
+) -> Iterator[tuple[Conditions, Rows]]:
+    """Conjunctions, each with the wanted rows that no earlier one has. Some rows may be left over.
+
+    With `exact`, none of `others` meets any of them.
+    """
+    costs = table.costs(hint)
+    for _ in range(_MOST_RULES):
+        if not len(wanted) or (found := _best(table, wanted, others, costs, exact)) is None:
+            return
+        covered = table.select(wanted, *found)
+        yield found, covered
+        wanted = np.setdiff1d(wanted, covered, assume_unique=True)
+
+
+def shared(table: Table, wanted: Rows, others: Rows, hint: str = "") -> Conditions:
+    """The conditions that all of `wanted` meet, and that tell them from `others`."""
+    return _best(table, wanted, others, table.costs(hint), exact=False, whole=True) or ()
+
+
+def _best(
+    table: Table, wanted: Rows, others: Rows, costs: NDArray[np.float64], exact: bool, whole: bool = False
+) -> Conditions | None:
+    if not len(others):
+        return ()
+    all_wanted, all_others = len(wanted), len(others)
+    best, best_score = None, 0.0
+    beam: list[tuple[Conditions, float]] = [((), 0.0)]
+    for _ in range(_LONGEST):
+        candidates = []
+        for conditions, spent in beam:
+            inside = table.select(wanted, *conditions)
+            if _evidence(len(inside), 0, all_wanted, all_others) - spent - costs.min(initial=9) <= best_score:
+                continue
+            outside = table.select(others, *conditions)
+            hits, misses = table.count(inside), table.count(outside)
+            useful = np.flatnonzero((hits >= (all_wanted if whole else 1)) & (misses < len(outside)))
+            hits, misses = hits[useful], misses[useful]
+            scores = _evidence(hits, misses, all_wanted, all_others) - spent - costs[useful]
+            final = np.where(misses == 0, scores, -1.0) if exact else scores
+            if len(final) and final.max() > best_score:
+                best, best_score = (*conditions, int(useful[final.argmax()])), final.max()
+            columns = set()
+            for index in np.argsort(np.where(misses > 0, -scores, np.inf), kind="stable")[: 8 * _BEAM]:
+                condition = int(useful[index])
+                if misses[index] and table.column[condition] not in columns:
+                    columns.add(table.column[condition])
+                    longer = tuple(sorted((*conditions, condition)))
+                    candidates.append((-scores[index], longer, spent + costs[condition]))
+        beam = list({longer: spent for _, longer, spent in sorted(candidates)}.items())[:_BEAM]
+    return best
+
+
+def _evidence(hits: Any, misses: Any, all_wanted: int, all_others: int) -> Any:
+    """Negative where the wanted rows are rarer inside than outside."""
+    split = _likelihood(hits, misses) + _likelihood(all_wanted - hits, all_others - misses)
+    ratio = split - _likelihood(all_wanted, all_others)
+    return np.where(hits * all_others >= misses * all_wanted, ratio, -ratio)
+
+
+def _likelihood(yes: Any, no: Any) -> Any:
+    total = yes + no + 1e-9
+    return yes * np.log((yes + 1e-12) / total) + no * np.log((no + 1e-12) / total)
+
+
+def evidence(hits: int, misses: int, all_wanted: int, all_others: int) -> float:
+    return float(_evidence(hits, misses, all_wanted, all_others))

@@ -1,0 +1,152 @@
+"""The traits of many nodes as a matrix, in which every candidate condition is counted at once."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opconform.harness.patterns.rule import Term
+from opconform.harness.patterns.traits import AXIS, LABELS, label
+from opconform.harness.records import Node
+
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+_MOST_CATEGORIES = 40
+_RANKS = {trait: rank for rank, trait in enumerate(LABELS)}
+# What a condition must earn, in nats of evidence. One value amid a range is more often chance than a bound is.
+_COST, _ISLAND_COST, _AXIS_COST, _HINT_BONUS = 3.5, 3.0, 0.4, 1.5
+
+
+class Table:
+    """Each value of each trait has a code. A condition is a run of codes, or all of a trait's but one."""
+
+    def __init__(self, nodes: Sequence[Node], usable: Callable[[str], bool] = lambda trait: True) -> None:
+        self.size = len(nodes)
+        self.traits: list[str] = []
+        self.values: list[Any] = []
+        self._ordered: list[bool] = []
+        self._starts = [0]
+        columns, seen = [], set()
+        for trait, column in sorted(trait_columns(nodes).items(), key=lambda item: _rank(item[0])):
+            values, ordered = in_order(set(column))
+            if len(values) < 2 or not usable(trait) or (not ordered and len(values) > _MOST_CATEGORIES):
+                continue
+            code_of = {value: code for code, value in enumerate(values)}
+            codes = np.fromiter(map(code_of.__getitem__, column), np.int32, len(column))
+            if codes.tobytes() not in seen:
+                seen.add(codes.tobytes())
+                columns.append(codes + self._starts[-1])
+                self.traits.append(trait)
+                self._ordered.append(ordered)
+                self.values += values
+                self._starts.append(len(self.values))
+        self.codes = np.stack(columns, axis=1) if columns else np.zeros((self.size, 0), np.int32)
+        self._list_conditions()
+
+    def _list_conditions(self) -> None:
+        parts = [np.zeros((5, 0))]
+        for column, trait in enumerate(self.traits):
+            start, end = self._starts[column : column + 2]
+            cost = _COST + _AXIS_COST * trait.startswith(AXIS) + column / 200
+            codes = np.arange(start, end)
+            runs: list[tuple[Any, Any, bool, float]] = []
+            if self._ordered[column]:
+                if self.values[start] is None:
+                    runs += [(codes[:1], start + 1, False, cost), (codes[:1], start + 1, True, cost)]
+                    codes = codes[1:]
+                runs += [(codes[1:], end, False, cost), (codes[0], codes[1:], False, cost)]
+                if len(codes) <= _MOST_CATEGORIES:
+                    runs.append((codes[1:-1], codes[2:], False, cost + _ISLAND_COST))
+            else:
+                runs.append((codes, codes + 1, False, cost))
+                if len(codes) > 2:
+                    runs.append((codes, codes + 1, True, cost + 0.1))
+            for first, stop, negated, price in runs:
+                part = np.empty((5, max(np.size(first) * np.ndim(first), np.size(stop) * np.ndim(stop))))
+                part[0], part[1], part[2], part[3], part[4] = column, first, stop, negated, price
+                parts.append(part)
+        conditions = np.concatenate(parts, axis=1)
+        self.column, self._first, self._stop = conditions[:3].astype(np.intp)
+        self._negated, self._costs = conditions[3].astype(bool), conditions[4]
+
+    def costs(self, hint: str = "") -> NDArray[np.float64]:
+        """The cost of each condition, which is less where `hint` names its trait."""
+        stems = _stems(hint)
+        named = [len(words & stems) / len(words) if (words := _stems(label(t))) else 0 for t in self.traits]
+        costs: NDArray[np.float64] = self._costs - _HINT_BONUS * np.sqrt(named)[self.column]
+        return costs
+
+    def count(self, rows: Rows) -> NDArray[np.intp]:
+        """How many of `rows` meet each condition."""
+        totals = np.zeros(len(self.values) + 1, np.intp)
+        np.cumsum(np.bincount(self.codes[rows].ravel(), minlength=len(self.values)), out=totals[1:])
+        inside = totals[self._stop] - totals[self._first]
+        return np.where(self._negated, len(rows) - inside, inside)
+
+    def select(self, rows: Rows, *conditions: int) -> Rows:
+        for condition in conditions:
+            rows = rows[self._meets(self.codes[rows, self.column[condition]], condition)]
+        return rows
+
+    def terms(self, conditions: Sequence[int]) -> tuple[Term, ...]:
+        """The conditions as one term for each trait."""
+        terms = []
+        for column in sorted({self.column[condition] for condition in conditions}):
+            codes = np.arange(*self._starts[column : column + 2])
+            own = [self._meets(codes, c) for c in conditions if self.column[c] == column]
+            inside = np.logical_and.reduce(own)
+            values, others = (tuple(self.values[code] for code in codes[side]) for side in (inside, ~inside))
+            terms.append(
+                Term(self.traits[column], values, others, self._ordered[column] and None not in values)
+            )
+        return tuple(terms)
+
+    def tested(self, trait: str, rows: Rows) -> list[Any]:
+        """The values that `trait` has in `rows`, in order."""
+        return [self.values[code] for code in np.unique(self.codes[rows, self.traits.index(trait)])]
+
+    def is_ordered(self, trait: str) -> bool:
+        return self._ordered[self.traits.index(trait)]
+
+    def _meets(self, codes: NDArray[Any], condition: int) -> Mask:
+        inside: Mask = (codes >= self._first[condition]) & (codes < self._stop[condition])
+        return ~inside if self._negated[condition] else inside
+
+
+def in_order(values: set[Any]) -> tuple[list[Any], bool]:
+    """The values with None first, and whether the rest are numbers."""
+    ordered = all(value is None or type(value) in (int, float) for value in values)
+    return sorted(values, key=lambda v: (v is not None, (v or 0) if ordered else _natural(v))), ordered
+
+
+def trait_columns(nodes: Sequence[Node]) -> dict[str, Sequence[Any]]:
+    """Each trait's value in each node; None where a node lacks it."""
+    layouts = {id(node.names): node.names for node in nodes}
+    names = sorted({name for layout in layouts.values() for name in layout})
+    places = {key: [_place(layout, name) for name in names] for key, layout in layouts.items()}
+    matrix = np.empty((len(nodes), len(names)), object)
+    for key, place in places.items():
+        rows = [row for row, node in enumerate(nodes) if id(node.names) == key]
+        values = [value for row in rows for value in (*nodes[row].values, None)]
+        matrix[rows] = np.fromiter(values, object, len(values)).reshape(len(rows), -1)[:, place]
+    return dict(zip(names, matrix.T.tolist(), strict=True))
+
+
+def _place(layout: tuple[str, ...], name: str) -> int:
+    return layout.index(name) if name in layout else len(layout)
+
+
+def _rank(trait: str) -> tuple[int, str]:
+    return _RANKS.get(trait, len(_RANKS) + trait.startswith(AXIS)), trait
+
+
+def _natural(value: Any) -> list[str]:
+    """A key that puts int8 before int16."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(value))]
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - {"and", "inpu", "outp"}
