@@ -1,0 +1,160 @@
+"""From a plan to the ids of its cases."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, product, repeat, zip_longest
+from math import prod
+
+from opconform.generators.axes import Values, value_text
+from opconform.generators.catalog import find_operator
+from opconform.generators.declaration import Declaration, Declined
+from opconform.generators.draw import Draw
+from opconform.generators.nodes import Link, Node, resolve
+from opconform.generators.sequences import Step, draw_sequence
+from opconform.generators.solver import Domains
+from opconform.generators.spec import CaseSpec, is_large, parse_case_id, parse_link
+from opconform.generators.sweep import Sweep
+from opconform.harness.errors import UsageError
+from opconform.plans.plan import (
+    MAX_CASES,
+    Listed,
+    Plan,
+    SequenceTable,
+    SweepTable,
+    as_list,
+    chosen,
+    narrowed,
+    step_table,
+)
+
+_SEEDS = 10_000
+_CASES_PER_ROUND = 50
+"""About what one operator's cover of pairs comes to."""
+
+
+def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0) -> list[str]:
+    """Distinct ids: a case of every operator, then the limits, then the rest evenly mixed.
+
+    With `ops`, those of the whole plan's cases that hold one of these operators.
+    """
+    wanted = {find_operator(name).name for name in ops}
+    _check_size(plan)
+    firsts: dict[str, str] = {}
+    limits: list[list[str]] = []
+    rest: list[list[str]] = []
+    for number, sweep in enumerate(plan.sweep):
+        for declaration in chosen(plan, sweep):
+            domains = narrowed(declaration, plan.axes, sweep.axes)
+            if domains is None or (wanted and declaration.name not in wanted):
+                continue
+            draw = Draw(seed, "sweep", number, declaration.name)
+            rest.append(
+                _ids(declaration, _swept_rows(declaration, domains, sweep, draw), sweep.options, draw)
+            )
+            limits.append(_ids(declaration, _limit_rows(declaration, domains, sweep), sweep.options, draw))
+            if found := rest[-1] or limits[-1]:
+                firsts.setdefault(declaration.name, found[0])
+    for number, sequence in enumerate(plan.sequence):
+        rest.append(list(_sequence_ids(plan, sequence, wanted, f"{seed}/sequence/{number}")))
+    given = [parse_case_id(text) for text in plan.cases]
+    limits.append([spec.id for spec in given if not wanted or wanted.intersection(spec.ops)])
+
+    in_turn = (case for turn in zip_longest(*limits) for case in turn if case)
+    ids = list(dict.fromkeys(chain(firsts.values(), in_turn, _evenly_mixed(rest))))
+    if not ids:
+        holding = f" that holds {' or '.join(sorted(wanted))}" if wanted else ""
+        raise UsageError(f"the plan {plan.name} has no case{holding}")
+    return ids
+
+
+def _check_size(plan: Plan) -> None:
+    size = sum(sweep.rounds * len(chosen(plan, sweep)) * _CASES_PER_ROUND for sweep in plan.sweep)
+    for sequence in plan.sequence:
+        combinations = prod(len(chosen(plan, step_table(step))) for step in sequence.steps)
+        size += sequence.cases or sequence.rounds * combinations
+    if size > MAX_CASES:
+        raise UsageError(f"the plan {plan.name} asks for about {size:,} cases; the limit is {MAX_CASES:,}")
+
+
+def _evenly_mixed(groups: list[list[str]]) -> list[str]:
+    """Any prefix holds about the same share of each group."""
+    placed = [((at + 0.5) / len(group), case) for group in groups for at, case in enumerate(group)]
+    return [case for _, case in sorted(placed)]
+
+
+def _spec_id(nodes: tuple[Node, ...], options: dict[str, Listed], draw: Draw) -> str:
+    drawn = {name.lower(): value_text(draw.choice(as_list(listed))) for name, listed in options.items()}
+    return CaseSpec(nodes, draw.integer(0, _SEEDS - 1), drawn).id
+
+
+def _ids(
+    declaration: Declaration, rows: Iterable[Values], options: dict[str, Listed], draw: Draw
+) -> list[str]:
+    return [_spec_id((Node(declaration.name, declaration.essential(row)),), options, draw) for row in rows]
+
+
+def _swept_rows(declaration: Declaration, domains: Domains, table: SweepTable, draw: Draw) -> list[Values]:
+    sweep = Sweep(declaration, domains, draw)
+    rows: list[Values] = []
+    for _ in range(table.rounds if table.ordinary != "none" else 0):
+        rows += sweep.ordinary_rows(pairs=table.ordinary == "pairs")
+    if table.unusual != "none":
+        rows += sweep.unusual_rows(pairs=table.unusual == "pairs")
+    if domains:  # A user's own sizes can pass the limit on tensors.
+        rows = [row for row in rows if _resolves(declaration, row, large=True)]
+    return draw.shuffled(rows)
+
+
+def _limit_rows(declaration: Declaration, domains: Domains, table: SweepTable) -> Iterator[Values]:
+    if table.limits == "none":
+        return
+    rare = [{axis.name: value} for axis in declaration.axes for value in axis.rare]
+    for values in (*declaration.limits, *rare):
+        row = declaration.settle(values)
+        allowed = all(row[name] in domain for name, domain in domains.items())
+        if allowed and _resolves(declaration, row, large=table.limits == "all"):
+            yield row
+
+
+def _resolves(declaration: Declaration, row: Values, *, large: bool) -> bool:
+    try:
+        (resolved,) = resolve([Node(declaration.name, row)])
+    except Declined:
+        return False
+    return large or not is_large(resolved)
+
+
+def _sequence_ids(plan: Plan, table: SequenceTable, wanted: set[str], key: str) -> Iterator[str]:
+    candidates = [_steps_at(plan, table, position) for position in range(len(table.steps))]
+    if not all(candidates):
+        return
+    dealer = Draw(key)
+    combinations: Iterable[Sequence[Step]]
+    if table.cases is None:
+        combinations = dealer.shuffled(list(product(*candidates)) * table.rounds)
+    else:
+        # Dealt from a shuffled pack for each step, so that every operator gets its turn.
+        packs = [chain.from_iterable(map(dealer.shuffled, repeat(steps))) for steps in candidates]
+        combinations = islice(zip(*packs, strict=True), table.cases)
+    for number, steps in enumerate(combinations):
+        if not wanted or any(step.declaration.name in wanted for step in steps):
+            draw = Draw(key, number)
+            if resolved := draw_sequence(steps, draw, large=table.large):
+                yield _spec_id(tuple([step.node for step in resolved]), table.options, draw)
+
+
+def _steps_at(plan: Plan, table: SequenceTable, position: int) -> list[Step]:
+    step = step_table(table.steps[position])
+    previous = Link(position - 1) if position else None
+    source = previous if step.source is None else parse_link(str(step.source))
+    other = None if step.other is None else parse_link(str(step.other))
+    for link in (source, other):
+        if link and link.node >= position:
+            raise UsageError(
+                f"the plan {plan.name}: step {position} reads step {link.node}, which is not before it"
+            )
+    return [
+        Step(declaration, source, other, step.keep, step.same_shape, domains)
+        for declaration in chosen(plan, step)
+        if not declaration.stands_alone and (declaration.other_shape or not other)
+        if (domains := narrowed(declaration, plan.axes, table.axes, step.axes)) is not None
+    ]

@@ -1,0 +1,77 @@
+"""Kinds of tensor data. Each gives whole numbers from `low` to `high`, where `zero` stands for a real 0."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from opconform.generators.axes import Shape
+from opconform.generators.draw import Draw
+from opconform.harness.graph import Array
+
+
+def _random(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    """The full range, with both of its ends and zero planted."""
+    values = draw.integers(low, high, shape)
+    if values.size >= 16:
+        flat = values.reshape(-1)
+        for planted in (zero, low, high):
+            flat[draw.integer(0, values.size - 1)] = planted
+    return values
+
+
+def _ramp(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    """Every value once before any comes again, in large steps so that a short run is spread out too."""
+    span = high - low + 1
+    step = span * 382 // 1000 | 1
+    return ((np.arange(prod(shape), dtype=np.int64) * step + draw.integer(0, span)) % span + low).reshape(
+        shape
+    )
+
+
+def _extreme(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    edges = [low, high, low, high, low + 1, high - 1, zero, zero + 1 if zero < high else zero - 1]
+    return np.array(edges, np.int64).take(draw.integers(0, 7, shape))
+
+
+def _levels(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    """Each channel keeps near a level of its own, which a mean or a maximum over many values preserves."""
+    noise = (high - low) // 8
+    return draw.integers(low + noise, high - noise, shape[-1:]) + draw.integers(-noise, noise, shape)
+
+
+def _peaked(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    """Low values, and two high ones in each row or in each channel, whichever are fewer."""
+    quarter = (high - low) // 4
+    values = draw.integers(low, low + quarter, shape)
+    if shape and values.size:
+        rows = values.reshape(-1, shape[-1])
+        lines = rows if len(rows) <= shape[-1] else rows.T
+        each = np.arange(len(lines))
+        for _ in range(2):
+            places = draw.integers(0, lines.shape[1] - 1, each.shape)
+            lines[each, places] = draw.integers(high - quarter, high, each.shape)
+    return values
+
+
+def _constant(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    return np.full(shape, draw.integer(low, high), np.int64)
+
+
+DATA: dict[str, Callable[[Draw, Shape, int, int, int], Array]] = {
+    "random": _random,
+    "small": _random,
+    "ramp": _ramp,
+    "extreme": _extreme,
+    "levels": _levels,
+    "peaked": _peaked,
+    "constant": _constant,
+}
+
+
+def data_limits(kind: str, low: int, high: int, zero: int) -> tuple[int, int]:
+    """The part of a type's range that a kind of data uses: `small` stays near zero."""
+    if kind != "small":
+        return low, high
+    reach = max((high - low) // 16, 1)
+    return max(low, zero - reach), min(high, zero + reach)

@@ -1,0 +1,63 @@
+"""Completes some axis values to a row in which every rule holds."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from opconform.generators.axes import Axis, Rule, Values
+from opconform.generators.declaration import Declaration
+
+Domains = Mapping[str, Sequence[Any]]
+"""The values that each axis may take."""
+Ranking = Callable[[str, Values], Iterable[Any]]
+"""An axis's values in the order to try them, given the row so far."""
+
+
+class Solver:
+    """Axes are set in the order of their declaration, in which an axis follows those that it depends on."""
+
+    def __init__(self, declaration: Declaration, rules: Sequence[Rule]) -> None:
+        self._axes = list(declaration.axes)
+        self._rules = [[rule for rule in rules if axis.name in rule.scope] for axis in self._axes]
+
+    def complete(self, fixed: Values, ranking: Ranking, *, in_effect: bool = True) -> Values | None:
+        """A row with the `fixed` values, or None if there is none. `in_effect` demands that they apply."""
+        row = dict(fixed)
+        return row if self._fill(0, row, fixed, ranking, in_effect) is None else None
+
+    def _fill(
+        self, position: int, row: Values, fixed: Values, ranking: Ranking, in_effect: bool
+    ) -> frozenset[str] | None:
+        """None on success, or else the axes to blame: trying other values of the rest would not help."""
+        if position == len(self._axes):
+            return None
+        axis: Axis = self._axes[position]
+        name, applies = axis.name, axis.applies
+        blamed = applies.scope if applies else frozenset()
+        candidates: Iterable[Any]
+        if applies and not applies.holds(row):
+            if name in fixed and in_effect:
+                return blamed
+            candidates = (axis.idle,)
+        else:
+            candidates = (fixed[name],) if name in fixed else ranking(name, row)
+        known = row.keys()
+        for value in candidates:
+            row[name] = value
+            conflict: frozenset[str] | None
+            for rule in self._rules[position]:
+                if known >= rule.scope and not rule.holds(row):
+                    conflict = rule.scope
+                    break
+            else:
+                conflict = self._fill(position + 1, row, fixed, ranking, in_effect)
+                if conflict is None:
+                    return None
+                if name not in conflict:
+                    blamed = conflict
+                    break
+            blamed |= conflict
+        if name in fixed:
+            row[name] = fixed[name]
+        else:
+            row.pop(name, None)
+        return blamed - {name}

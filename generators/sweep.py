@@ -1,0 +1,132 @@
+"""Rows of axis values that cover every valid value, or every valid pair of values, of one operator."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opconform.generators.axes import Values
+from opconform.generators.declaration import Declaration
+from opconform.generators.draw import Draw
+from opconform.generators.solver import Domains, Solver
+
+
+class Sweep:
+    """Ordinary rows hold nothing unusual, so that one value that a compiler rejects cannot hide the others.
+
+    Each value has a number, and a set of values is a bit mask. `_wanted[n]` is the set that value `n` has yet
+    to share a row with. A value that only has to appear is paired with itself.
+    """
+
+    def __init__(self, declaration: Declaration, narrowed: Domains, draw: Draw) -> None:
+        """`narrowed` replaces the values of some axes. All that it lists count as ordinary."""
+        self._draw = draw
+        self._entries: list[tuple[str, Any]] = []
+        self._numbers: dict[str, dict[Any, int]] = {}
+        self._ordinary = 0
+        for axis in declaration.axes:
+            ordinary = narrowed.get(axis.name, axis.values)
+            self._numbers[axis.name] = numbers = {}
+            for value in ordinary if axis.name in narrowed else (*ordinary, *axis.unusual):
+                numbers[value] = len(self._entries)
+                self._ordinary |= (value in ordinary) << numbers[value]
+                self._entries.append((axis.name, value))
+        self._conditions = {axis.name: axis.applies for axis in declaration.axes if axis.applies}
+        self._usual = Solver(declaration, declaration.validity + declaration.usualness)
+        self._valid = Solver(declaration, declaration.validity)
+        self._wanted = [0] * len(self._entries)
+        self._unmet = [0] * len(self._entries)
+        """Pairs of ordinary values that no ordinary row can hold."""
+        self._offered: dict[str, list[tuple[Any, int]]] = {}
+
+    def ordinary_rows(self, *, pairs: bool) -> Iterator[Values]:
+        """Each call gives another cover."""
+        for number in self._members(self._ordinary):
+            self._wanted[number] = self._partners(number, pairs) & self._ordinary & ~self._unmet[number]
+        self._offer(self._ordinary)
+        for first, second in self._open_pairs(self._ordinary):
+            if row := self._complete(self._usual, first, second):
+                yield row
+            else:
+                self._unmet[first] |= 1 << second
+                self._unmet[second] |= 1 << first
+
+    def unusual_rows(self, *, pairs: bool) -> Iterator[Values]:
+        """The rest, after `ordinary_rows`. First come rows with one unusual value each."""
+        everything = (1 << len(self._entries)) - 1
+        unusual = everything & ~self._ordinary
+        for number in self._members(everything):
+            partners = self._partners(number, pairs)
+            self._wanted[number] = partners & (
+                everything if unusual >> number & 1 else unusual | self._unmet[number]
+            )
+        for offered in (self._ordinary, everything):
+            self._offer(offered)
+            for first, second in self._open_pairs(
+                unusual if offered == self._ordinary else everything, offered
+            ):
+                row = self._complete(self._usual, first, second) or self._complete(self._valid, first, second)
+                if row:
+                    yield row
+                elif offered != everything:  # A second unusual value may yet make it valid.
+                    self._wanted[second] |= 1 << first
+
+    def _members(self, mask: int) -> list[int]:
+        return [number for number in range(len(self._entries)) if mask >> number & 1]
+
+    def _partners(self, number: int, pairs: bool) -> int:
+        if not pairs:
+            return 1 << number
+        siblings = sum(1 << sibling for sibling in self._numbers[self._entries[number][0]].values())
+        return (1 << len(self._entries)) - 1 & ~siblings | 1 << number
+
+    def _offer(self, mask: int) -> None:
+        self._offered = {
+            name: [(value, number) for value, number in numbers.items() if mask >> number & 1]
+            for name, numbers in self._numbers.items()
+        }
+
+    def _open_pairs(self, firsts: int, seconds: int = -1) -> Iterator[tuple[int, int]]:
+        """Each pair that is still wanted when its turn comes. It is then wanted no more."""
+        wanted = self._wanted
+        # Axes with many values set the number of rows, so they go first.
+        order = self._draw.shuffled(self._members(firsts))
+        for first in sorted(order, key=lambda number: -len(self._offered[self._entries[number][0]])):
+            while open_ := wanted[first] & (seconds | 1 << first):
+                second = open_.bit_length() - 1
+                wanted[first] &= ~(1 << second)
+                wanted[second] &= ~(1 << first)
+                yield first, second
+
+    def _complete(self, solver: Solver, first: int, second: int) -> Values | None:
+        fixed = dict((self._entries[first], self._entries[second]))
+        wanted, fraction, offered = self._wanted, self._draw.fraction, self._offered
+        numbers = self._numbers
+
+        def ranking(name: str, row: Values) -> list[Any]:
+            options = offered[name]
+            if len(options) == 1:
+                return [options[0][0]]
+            present = 0
+            for other, value in row.items():
+                present |= 1 << numbers[other].get(value, len(wanted))
+            scored = [
+                ((wanted[n] & (present | 1 << n)).bit_count() + fraction(), value) for value, n in options
+            ]
+            scored.sort(key=_score, reverse=True)
+            return [value for _, value in scored]
+
+        row = solver.complete(fixed, ranking)
+        if row:
+            conditions = self._conditions
+            in_effect = [
+                numbers[name][value]
+                for name, value in row.items()
+                if name not in conditions or conditions[name].holds(row)
+            ]
+            others = ~sum(1 << number for number in in_effect)
+            for number in in_effect:
+                wanted[number] &= others
+        return row
+
+
+def _score(scored: tuple[float, Any]) -> float:
+    return scored[0]
