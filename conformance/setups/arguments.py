@@ -10,7 +10,7 @@ from pathlib import Path
 from opconform.harness.bench import NO_TARGET, Setup
 from opconform.harness.errors import UsageError, choose
 from opconform.harness.npus import DEFAULT_NPU, NPUS, U85
-from opconform.setups.compilers import compiler_name, preferred_target, reference_name
+from opconform.setups.compilers import compiler_name, default_options, preferred_target, reference_name
 from opconform.setups.config import Config, load_config
 from opconform.setups.targets import fixed_npu, target_name
 
@@ -72,7 +72,7 @@ def read_setups(
                     npu=npu,
                     target=target or own_target or (NO_TARGET if npu in U85 else "sim"),
                     reference=reference_name(arguments.reference),
-                    options=dict(map(_option, arguments.option)),
+                    options=default_options(compiler, config) | dict(map(_option, arguments.option)),
                     time_limit=arguments.timeout,
                 )
             )

@@ -34,37 +34,45 @@ def load_model(path: Path) -> tuple[bytes, Graph]:
 
 
 def read_model(model: bytes) -> Graph:
+    """The main subgraph."""
+    return read_subgraphs(model, 1)[0]
+
+
+def read_subgraphs(model: bytes, most: int | None = None) -> list[Graph]:
     if not model:
         raise ModelError("the file is empty")
     if model[4:8] != b"TFL3":
         raise ModelError("not a TensorFlow Lite model (it lacks the TFL3 mark)")
     try:
-        return _read(model)
+        return _read(model, most)
     except (struct.error, IndexError, TypeError):
         raise ModelError("the model is truncated or damaged: it refers to data that is not there") from None
     except ValueError as error:
         raise ModelError(f"the model is truncated or damaged: {error}") from None
 
 
-def _read(model: bytes) -> Graph:
+def _read(model: bytes, most: int | None) -> list[Graph]:
     root = Table(model, 0)
-    subgraphs = root.tables(2, MAX_TENSORS)
+    subgraphs = root.tables(2, _MAX_OPERANDS)
     if not subgraphs:
         raise ValueError("it has no graph")
-    main = subgraphs[0]
     codes = [_operator_code(code) for code in root.tables(1, MAX_TENSORS)]
     buffers = [_buffer(buffer, model) for buffer in root.tables(4, 2 * MAX_TENSORS)] or [None]
-    tensors = main.tables(0, MAX_TENSORS)
-    graph = Graph(
-        tensors=[_tensor(tensor, buffers) for tensor in tensors],
-        operators=[_operator(operator, codes, model) for operator in main.tables(3, MAX_TENSORS)],
-        inputs=list(main.numbers(1, "i", _MAX_OPERANDS)),
-        outputs=list(main.numbers(2, "i", _MAX_OPERANDS)),
-        metadata={entry.text(0): buffers[entry.scalar(1, "<I")] or b"" for entry in root.tables(6, 1000)},
-        partial=len(subgraphs) > 1 or any(tensor.has(6) for tensor in tensors),
-    )
-    _check_indices(graph)
-    return graph
+    metadata = {entry.text(0): buffers[entry.scalar(1, "<I")] or b"" for entry in root.tables(6, 1000)}
+    graphs = []
+    for subgraph in subgraphs[:most]:
+        tensors = subgraph.tables(0, MAX_TENSORS)
+        graph = Graph(
+            tensors=[_tensor(tensor, buffers) for tensor in tensors],
+            operators=[_operator(operator, codes, model) for operator in subgraph.tables(3, MAX_TENSORS)],
+            inputs=list(subgraph.numbers(1, "i", _MAX_OPERANDS)),
+            outputs=list(subgraph.numbers(2, "i", _MAX_OPERANDS)),
+            metadata=metadata,
+            partial=len(subgraphs) > 1 or any(tensor.has(6) for tensor in tensors),
+        )
+        _check_indices(graph)
+        graphs.append(graph)
+    return graphs
 
 
 def _operator_code(code: Table) -> tuple[str, int]:
