@@ -66,6 +66,10 @@ class CommandCompiler(Compiler):
             raise UsageError(f"refusal is not a regular expression: {error}") from None
         if Path(table.output).is_absolute() or ".." in Path(table.output).parts:
             raise UsageError("output must lie in the command's working folder, which is new for each case")
+        if Path(table.output) == Path(_MODEL):
+            raise UsageError(f"output must not be the input, {_MODEL}")
+        if any(_VELA_ARGUMENTS in text and text != _VELA_ARGUMENTS for text in table.command):
+            raise UsageError(f"{_VELA_ARGUMENTS} must be an argument of its own")
         if table.tolerance:
             self.tolerance = Tolerance(table.tolerance.steps, table.tolerance.reason)
         self.build = self._identify()
