@@ -180,5 +180,5 @@ def test_names():
     assert [load_claims(name).name for name in shipped_claims()] == ["cmsis-nn", "tvm-microNPU", "vela"]
     with pytest.raises(UsageError, match="unknown claims 'cmsis'; did you mean cmsis-nn"):
         load_claims("cmsis")
-    with pytest.raises(UsageError, match="gone.toml: No such file"):
+    with pytest.raises(UsageError, match=r"gone\.toml: No such file"):
         load_claims("gone.toml")

@@ -153,5 +153,5 @@ def test_a_mistake_names_the_file_and_the_section(tmp_path, text, message):
 
 
 def test_a_missing_program_is_a_bench_error(tmp_path):
-    with pytest.raises(BenchError, match="needs ./gone, which is no program here"):
+    with pytest.raises(BenchError, match=r"needs \./gone, which is no program here"):
         opened(tmp_path, '[compilers.mine]\ncommand = ["./gone"]')

@@ -15,9 +15,8 @@ from msgspec import Meta, field
 
 from opconform.harness.bench import Setup
 from opconform.harness.case import Case
-from opconform.harness.compilers.vela.log import cpu_reasons, one_line
-from opconform.harness.compilers.vela.options import OPTIONS as VELA_OPTIONS
-from opconform.harness.compilers.vela.options import checked_options, vela_arguments
+from opconform.harness.compilers.vela.compiler import Vela
+from opconform.harness.compilers.vela.log import cpu_reasons, failure_of, one_line
 from opconform.harness.errors import BenchError, UsageError, choose
 from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure, Tolerance
 from opconform.harness.isolation import Died, Raised, Reply, Returned, shared_child
@@ -59,7 +58,6 @@ class CommandCompiler(Compiler):
         self._table, self._command, self._here, self._setup = table, table.command, here, setup
         self._values = {"model": _MODEL, "output": table.output, "npu": setup.npu}
         self._values |= {"here": str(here), "python": sys.executable}
-        self._options = self._checked_options()
         try:
             self._refusal = re.compile(table.refusal, re.MULTILINE) if table.refusal else None
         except re.error as error:
@@ -72,40 +70,44 @@ class CommandCompiler(Compiler):
             raise UsageError(f"{_VELA_ARGUMENTS} must be an argument of its own")
         if table.tolerance:
             self.tolerance = Tolerance(table.tolerance.steps, table.tolerance.reason)
+        self._options, self._vela = self._share_options()
         self.build = self._identify()
 
     def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
         return [self._compile(case) for case in cases]
 
     def command(self, case: Case) -> list[str]:
-        return self._filled(self._command, self._options_for(case))
+        return self._filled(self._command, self._vela.command(case)[2:] if self._vela else [])
 
-    def _checked_options(self) -> dict[str, str]:
-        for_vela = VELA_OPTIONS if _VELA_ARGUMENTS in self._command else ()
-        used = {
-            name for text in self._command if text != _VELA_ARGUMENTS for name in _PLACEHOLDER.findall(text)
-        }
-        known = {*for_vela, *(used - self._values.keys())}
-        if self._setup.options and not known:
-            raise UsageError(f"the command has no placeholder for {', '.join(self._setup.options)}")
-        options = {choose("option", name, known): value for name, value in self._setup.options.items()}
-        return options | checked_options({name: options[name] for name in options if name in for_vela})
+    def files(self, case: Case) -> dict[str, bytes]:
+        return self._vela.files(case) if self._vela else {}
 
-    def _options_for(self, case: Case) -> dict[str, str]:
-        wishes = VELA_OPTIONS if _VELA_ARGUMENTS in self._command else ()
-        return {name: value for name, value in case.options.items() if name in wishes} | self._options
+    def close(self) -> None:
+        if self._vela:
+            self._vela.close()
 
-    def _filled(self, template: list[str], options: dict[str, str]) -> list[str]:
-        values = options | self._values
-        arguments: list[str] = []
-        for text in template:
+    def _share_options(self) -> tuple[dict[str, str], Vela | None]:
+        """Those with a placeholder, and the installed Vela, which turns the others into its arguments."""
+        setup = self._setup
+        used = {name.lower() for text in self._command for name in _PLACEHOLDER.findall(text)}
+        own = {name: value for name, value in setup.options.items() if name in used - self._values.keys()}
+        rest = {name: value for name, value in setup.options.items() if name not in own}
+        if _VELA_ARGUMENTS in self._command:
+            return own, Vela("vela", setup.npu, rest, setup.time_limit)
+        if rest:
+            raise UsageError(f"the command has no placeholder for {', '.join(rest)}")
+        return own, None
+
+    def _filled(self, template: list[str], vela_arguments: Sequence[str] = ()) -> list[str]:
+        values = self._options | self._values
+
+        def fill(text: str) -> Sequence[str]:
             if text == _VELA_ARGUMENTS:
-                arguments += vela_arguments(self._setup.npu, options)
-            else:
-                arguments.append(
-                    _PLACEHOLDER.sub(lambda m: values[choose("placeholder", m[1], values)], text)
-                )
-        return [self._program(arguments[0]), *arguments[1:]]
+                return vela_arguments
+            return [_PLACEHOLDER.sub(lambda match: values[choose("placeholder", match[1], values)], text)]
+
+        program, *arguments = [argument for text in template for argument in fill(text)] or [""]
+        return [self._program(program), *arguments]
 
     def _program(self, name: str) -> str:
         """A path is relative to the config. A name is sought on PATH, and then beside this Python."""
@@ -118,9 +120,10 @@ class CommandCompiler(Compiler):
     def _identify(self) -> Build:
         """The digest covers the files that the command names, so that an edited wrapper is another build."""
         digest = hashlib.sha256(repr(self._table).encode())
-        for path in map(Path, self._filled(self._command, self._options)):
+        for path in map(Path, self._filled(self._command)):
             if path.is_absolute() and os.path.isfile(path) and str(path) != sys.executable:  # noqa: PTH113
                 digest.update(path.read_bytes())
+        digest.update(repr(self._vela and self._vela.build.details.get("config")).encode())
         version, details = self._version(), {"digest": digest.hexdigest()[:12]}
         if self._table.known_faults_of is None:
             return Build(self._setup.compiler, version, details)
@@ -134,7 +137,7 @@ class CommandCompiler(Compiler):
         if isinstance(self._table.version, str):
             return self._table.version
         with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
-            reply = self._run(self._filled(self._table.version, self._options), folder, {})
+            reply = self._run(self._filled(self._table.version), folder, {})
         found = re.search(rf"\d+\.{_RELEASE}", reply.log)
         if not (found and isinstance(reply, Returned) and reply.value == 0):
             raise BenchError(f"{self._setup.compiler} did not print its version: {_last_line(reply.log)}")
@@ -146,16 +149,17 @@ class CommandCompiler(Compiler):
 
     def _compile(self, case: Case) -> Artifact | Failure:
         with tempfile.TemporaryDirectory(prefix="opconform-", ignore_cleanup_errors=True) as folder:
-            reply = self._run(self.command(case), folder, {_MODEL: case.model})
+            reply = self._run(self.command(case), folder, {_MODEL: case.model} | self.files(case))
             if failure := self._failure(reply, output := Path(folder, self._table.output)):
                 return failure
             artifact = tflite_artifact(case.graph, output.read_bytes(), reply.log, cpu_reasons(reply.log).get)
         if isinstance(artifact, Artifact):
-            artifact.options = self._options_for(case)
+            artifact.options = self._options | (self._vela._invocation(case).options if self._vela else {})
         return artifact
 
     def _failure(self, reply: Reply, output: Path) -> Failure | None:
-        name, log = self._setup.compiler, reply.log
+        # A fork's failures read as Vela's do, so that the known faults it opts in to can match them.
+        name, log = "Vela" if self._vela else self._setup.compiler, reply.log
         if isinstance(reply, Raised):
             return Failure(Cause.BENCH_BROKE, f"{name} could not be started: {reply.message}", log)
         if isinstance(reply, Died):
@@ -168,6 +172,8 @@ class CommandCompiler(Compiler):
         # Above 128, a shell reports that its child died, and no earlier message excuses that.
         if not 128 < reply.value < 160 and self._refusal and (match := self._refusal.search(log)):
             return Failure(Cause.UNSUPPORTED, _line_at(log, match.start()), log)
+        if self._vela and 0 < reply.value < 128:
+            return Failure(*failure_of(log), log)
         what = f"exited with status {reply.value}" if reply.value else f"wrote no {self._table.output}"
         return Failure(Cause.COMPILER_BROKE, f"{name} {what}: {_last_line(log)}".removesuffix(": "), log)
 
