@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -26,7 +26,17 @@ COMMANDS = {
 _EXIT_STATUS = "exit status: 0 no new failure, 1 new failures, 2 wrong use or bad input, 3 bench error"
 
 
-class _Parser(ArgumentParser):
+class Parser(ArgumentParser):
+    """Reports wrong use in one line, with near matches."""
+
+    def read(self, words: Sequence[str]) -> Namespace:
+        self.allow_abbrev = False
+        arguments, rest = self.parse_known_intermixed_args(words)
+        if rest:
+            options = [option for option in self._option_string_actions if option.startswith("--")]
+            raise unknown("option" if rest[0].startswith("-") else "argument", rest[0], options)
+        return arguments
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
 
@@ -57,14 +67,9 @@ def _dispatch(words: list[str]) -> int:
         return 0 if words else 2
     name = choose("command", words[0], COMMANDS)
     command = import_module(f"opconform.commands.{name.replace('-', '_')}")
-    parser = _Parser(prog=f"opconform {name}", description=COMMANDS[name], epilog=_EXIT_STATUS)
-    parser.allow_abbrev = False
+    parser = Parser(prog=f"opconform {name}", description=COMMANDS[name], epilog=_EXIT_STATUS)
     command.add_arguments(parser)
-    arguments, rest = parser.parse_known_intermixed_args(words[1:])
-    if rest:
-        options = [option for option in parser._option_string_actions if option.startswith("--")]
-        raise unknown("option" if rest[0].startswith("-") else "argument", rest[0], options)
-    status: int = command.run(arguments)
+    status: int = command.run(parser.read(words[1:]))
     return status
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-SUITE = "opconform-suite"
+SUITE, DRIVER = "opconform-suite", "opconform-driver"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,9 +24,14 @@ def pytest_configure(config: pytest.Config) -> None:
     # The suite has no assert statements, and rewriting all its modules would slow each worker's start.
     sys.meta_path[:] = [hook for hook in sys.meta_path if hook is not config.pluginmanager.rewrite_hook]
 
-    from opconform.engine.suite import configure
+    if hasattr(config, "workerinput"):
+        from opconform.engine.suite import serve
 
-    configure(config)
+        serve(config)
+    elif not config.pluginmanager.has_plugin(DRIVER):
+        from opconform.engine.under_pytest import drive
+
+        drive(config)
 
 
 def pytest_collection(session: pytest.Session) -> bool | None:

@@ -16,7 +16,9 @@ class KnownFaults:
 
     def __init__(self, entries: Mapping[str, Sequence[FaultEntry]]) -> None:
         self.entries = {compiler: list(bound) for compiler, bound in entries.items()}
-        self._faults = {compiler: [KnownFault(entry) for entry in bound] for compiler, bound in entries.items()}
+        self._faults = {
+            compiler: [KnownFault(entry) for entry in bound] for compiler, bound in entries.items()
+        }
 
     @classmethod
     def load(cls, builds: Mapping[str, Build], files: Iterable[str | Path] = ()) -> "KnownFaults":
@@ -47,7 +49,9 @@ class KnownFaults:
         unreached = []
         for compiler, faults in self._faults.items():
             for fault in faults:
-                notes.setdefault(fault.entry.name, KnownFaultNote(fault.entry.reason)).compilers.append(compiler)
+                notes.setdefault(fault.entry.name, KnownFaultNote(fault.entry.reason)).compilers.append(
+                    compiler
+                )
                 if fault.entry not in shipped:
                     unreached.append((compiler, fault))
         for result in results if unreached else ():
