@@ -41,6 +41,10 @@ int opconform_infer(const struct opconform_job *job);
  * the firmware found, such as "ethos-u55-128", or "" to leave it unchecked. */
 void opconform_serve(void *buffer, uint32_t size, const char *npu);
 
+/* Runs the one case that is in `buffer` already, for a simulator that loads it before the start.
+ * Returns 0 if the case is damaged. */
+int opconform_run_one(void *buffer, uint32_t size);
+
 /* Adds to the current case's log. Send TFLite Micro's messages here. */
 void opconform_log(const char *text);
 

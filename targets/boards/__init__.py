@@ -1,0 +1,1 @@
+"""Real boards, as the config describes them."""

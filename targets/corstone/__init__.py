@@ -1,0 +1,1 @@
+"""Arm's Corstone reference systems, emulated by QEMU or simulated by an FVP."""

@@ -1,0 +1,1 @@
+"""The portable C runner, and the host's side of its protocol."""
