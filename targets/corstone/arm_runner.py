@@ -53,6 +53,8 @@ class ArmRunner:
         self._machine, self._npu, self._time_limit = machine, npu, time_limit
         self.firmware = firmware
         self._macs = int(npu.rpartition("-")[2])
+        self.batched_inferences = 0
+        """How many outputs have come from a batch."""
 
     def rows(self, job: Job) -> list[Row] | Failure:
         """The job's inferences, unless the firmware cannot take it."""
@@ -98,6 +100,7 @@ class ArmRunner:
         answers, offset = [], 0
         for row, log in zip(rows, logs, strict=False):
             answer = self._read(row, Booted(start_up + log, booted.dump[offset:], False, booted.preface))
+            self.batched_inferences += isinstance(answer, Execution)
             answers.append(answer if isinstance(answer, Execution) else self._run_alone(row))
             offset += aligned(row.output_size)
         return answers

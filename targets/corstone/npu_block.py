@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from opconform.harness.graph import NPU_OPERATOR
 from opconform.harness.interfaces import Cause, Failure
-from opconform.harness.isolation import Returned, shared_child
+from opconform.harness.isolation import Raised, Returned, shared_child
 from opconform.harness.tflite import ModelError, read_model
 from opconform.targets.corstone.arm_log import model_line
 from opconform.targets.corstone.arm_runner import MODEL_ADDRESS, MOST_MODEL_BYTES
@@ -101,6 +101,8 @@ class NpuBlock:
         memory = {address: emulator.read(address, end - address) for address, end in _spans(regions)}
         call = (self._npu, commands, regions, memory)
         (reply,) = shared_child(_WORKER).map("run_job", [call], self._time_limit)
+        if isinstance(reply, Raised):
+            return Failure(Cause.BENCH_BROKE, f"sim raised {reply.message}")
         result = reply.value if isinstance(reply, Returned) else blame(reply)
         if isinstance(result, Failure):
             return result

@@ -64,6 +64,10 @@ class Corstone(Target):
     def close(self) -> None:
         self._machine.close()
 
+    @property
+    def batched_inferences(self) -> int:
+        return self._runner.batched_inferences
+
     @cached_property
     def _runner(self) -> ArmRunner:
         npu_family = family(self._setup.npu)

@@ -13,10 +13,10 @@ from opconform.harness.errors import BenchError
 from opconform.harness.interfaces import Cause, Failure
 from opconform.targets.firmware import Firmware, load_firmware
 from opconform.targets.processes import LinkError, Program, first_line
+from opconform.targets.runner import PORTABLE
 
 GCC = "arm-none-eabi-gcc"
 SOURCES = Path(__file__).parent
-PORTABLE = SOURCES / "portable"
 # Fused multiply-adds round once, so they would change results that the host computes in two steps.
 FLAGS = ("-O2", "-mcpu=cortex-m55", "-mfloat-abi=hard", "-ffp-contract=off", f"-I{PORTABLE}")
 
