@@ -52,5 +52,5 @@ def joined(answers: Iterable[Execution | Failure]) -> Execution | Failure:
             return answer
         whole.output_sets += answer.output_sets
         whole.notes = list(dict.fromkeys(whole.notes + answer.notes))
-        whole.log += answer.log
+        whole.log = whole.log or answer.log
     return whole

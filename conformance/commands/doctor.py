@@ -132,14 +132,18 @@ def _known_answers(bench: Bench, prefix: str = "") -> Iterator[Finding]:
         yield Finding(OK, f"{prefix}{result.case}: {'; '.join([result.outcome, *result.notes])}")
     prove_bench(bench)
     if first.result.placement == "npu":
-        yield Finding(OK, f"{prefix}the NPU takes programs for {bench.setup.npu}, so that is its type and size")
+        yield Finding(
+            OK, f"{prefix}the NPU takes programs for {bench.setup.npu}, so that is its type and size"
+        )
 
 
 def _two_way_case() -> Case:
     """Two inputs, two outputs and several sets, which a target that mixes any of them up gets wrong."""
     shape, unit = (1, 3, 5, 3), Quantization((1.0,), (0,))
     tensors = [Tensor(name, shape, "int8", unit) for name in ("left", "right", "sum", "difference")]
-    graph = Graph(tensors, [Operator("ADD", [0, 1], [2], {}), Operator("SUB", [0, 1], [3], {})], [0, 1], [2, 3])
+    graph = Graph(
+        tensors, [Operator("ADD", [0, 1], [2], {}), Operator("SUB", [0, 1], [3], {})], [0, 1], [2, 3]
+    )
     sets = (np.arange(3 * 2 * 45) * 37 % 101 - 50).astype(np.int8).reshape(3, 2, 45)
     return Case(
         id="known-answer-two-outputs",

@@ -87,8 +87,12 @@ def _open_fvp(setup: Setup, config: Config) -> Target:
     executable, image = (_for_family(table, npu_family) for table in (settings.executables, settings.images))
     settings.wrapper[:1] = [_executable(word, config) for word in settings.wrapper[:1]]
     macs = int(setup.npu.rpartition("-")[2])
-    machine = Fvp(PLATFORMS[system, npu_family], executable and _executable(executable, config), settings, macs)
-    target = Corstone(setup, machine, system, config.resolve(image) if image else None, settings.cases_per_boot)
+    machine = Fvp(
+        PLATFORMS[system, npu_family], executable and _executable(executable, config), settings, macs
+    )
+    target = Corstone(
+        setup, machine, system, config.resolve(image) if image else None, settings.cases_per_boot
+    )
     target.shareable, target.batch_size = False, 2 * machine.at_once * settings.cases_per_boot
     return target
 
@@ -105,7 +109,9 @@ def _open_boards(setup: Setup, config: Config) -> Target:
     is_bare = any(twin.gdb for twin in twins.values())
     kind = gdb_board.GdbBoard if is_bare else linux_board.LinuxBoard
     boards = [kind(name, twin, folder, setup.time_limit) for name, twin in twins.items()]
-    return BoardPool(boards, gdb_board.KINDS if is_bare else linux_board.KINDS, entry.compiler_options(folder))
+    return BoardPool(
+        boards, gdb_board.KINDS if is_bare else linux_board.KINDS, entry.compiler_options(folder)
+    )
 
 
 _BUILT_IN: dict[str, Callable[[Setup, Config], Target | None]] = {

@@ -65,7 +65,9 @@ class Board(ABC):
                         self.command(self.entry.power_cycle)
                     self.connect(cold=True)
                 except LinkError as second:
-                    raise LinkError(f"{first}; then {second}" if str(second) != str(first) else str(first)) from None
+                    raise LinkError(
+                        f"{first}; then {second}" if str(second) != str(first) else str(first)
+                    ) from None
         except BaseException:
             self.disconnect()
             raise

@@ -94,7 +94,9 @@ class GdbBoard(Board):
             except OSError as error:
                 if self._server and (status := self._server.process.poll()):
                     words = self._server.last_words()
-                    raise LinkError(f"the GDB server {ending(status)}: {words}", self._server.printed()) from None
+                    raise LinkError(
+                        f"the GDB server {ending(status)}: {words}", self._server.printed()
+                    ) from None
                 if time.monotonic() > deadline:
                     raise LinkError(f"no GDB server at {address}: {error.strerror or error}") from None
             self.pause(0.05)
@@ -106,7 +108,9 @@ class GdbBoard(Board):
             file.write("\n".join([*script, *commands, "disconnect", ""]))
             file.flush()
             try:
-                self.command([self.entry.debugger, "-batch", "-nx", "-x", file.name, str(self._firmware.path)])
+                self.command(
+                    [self.entry.debugger, "-batch", "-nx", "-x", file.name, str(self._firmware.path)]
+                )
             except LinkError as error:
                 cause = last_line(error.log) if error.log else str(error)
                 raise LinkError(f"gdb could not start the firmware: {cause}", error.log) from None
@@ -121,7 +125,9 @@ class GdbBoard(Board):
             if answered == sequence:
                 break
             if time.monotonic() - began > self.entry.start_seconds:
-                raise LinkError(f"the runner does not answer; is {self._firmware.path.name} what the board runs?")
+                raise LinkError(
+                    f"the runner does not answer; is {self._firmware.path.name} what the board runs?"
+                )
         if protocol != _PROTOCOL:
             raise BenchError("its runner is from another release; export the sources again and rebuild it")
         if start % 32 or size % 32:
@@ -148,7 +154,9 @@ class GdbBoard(Board):
             if posted != sequence:
                 raise LinkError("the board restarted during a case")
             if stopped or time.monotonic() - began > self.time_limit:
-                reason = "the core stopped by itself" if stopped else f"hung for more than {self.time_limit:g} s"
+                reason = (
+                    "the core stopped by itself" if stopped else f"hung for more than {self.time_limit:g} s"
+                )
                 return Failure(Cause.PROGRAM_BROKE, reason, parcel.log(debugger.read))
         if damaged:
             raise LinkError("the case was damaged on its way to the runner")

@@ -65,7 +65,9 @@ def _infer(lite: Any, request: dict[str, Any], blocks: list[bytes]) -> tuple[dic
             values = np.frombuffer(next(inputs), tensor["dtype"]).reshape(tensor["shape"])
             interpreter.set_tensor(tensor["index"], values)
         interpreter.invoke()
-        outputs += [interpreter.get_tensor(out["index"]).tobytes() for out in interpreter.get_output_details()]
+        outputs += [
+            interpreter.get_tensor(out["index"]).tobytes() for out in interpreter.get_output_details()
+        ]
         operators = [operator["op_name"] for operator in interpreter._get_ops_details()]
     return {"delegated": operators.count("DELEGATE")}, outputs
 

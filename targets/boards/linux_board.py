@@ -72,7 +72,9 @@ class LinuxBoard(Board):
         blocks = [job.artifact.data, *(data for inputs in job.input_sets for data in inputs)]
         reply, outputs = self._exchange(request, blocks, self.time_limit + self.entry.reply_seconds)
         if "no_delegate" in reply:
-            raise BenchError(f"the delegate {self.entry.delegate} does not load: {first_line(reply['no_delegate'])}")
+            raise BenchError(
+                f"the delegate {self.entry.delegate} does not load: {first_line(reply['no_delegate'])}"
+            )
         if failure := self._failure(reply):
             return failure
         if uses_npu and not reply["delegated"]:

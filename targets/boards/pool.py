@@ -54,7 +54,9 @@ class BoardPool(Target):
         return [task.answer or Failure(Cause.BENCH_BROKE, self._first_cause) for task in tasks]
 
     def versions(self) -> dict[str, str]:
-        return {f"{board.name} {part}": text for board in self.boards for part, text in board.versions.items()}
+        return {
+            f"{board.name} {part}": text for board in self.boards for part, text in board.versions.items()
+        }
 
     def close(self) -> None:
         for board in self.boards:

@@ -36,7 +36,11 @@ _ERRORS = (
         Cause.CANNOT_TELL,
         "too large for the firmware's arena",
     ),
-    (r"Node ethos-u \(number \d+f?\) failed to (\w{1,9})", Cause.PROGRAM_BROKE, "the NPU driver failed to {0}"),
+    (
+        r"Node ethos-u \(number \d+f?\) failed to (\w{1,9})",
+        Cause.PROGRAM_BROKE,
+        "the NPU driver failed to {0}",
+    ),
     (
         r"Node (\w{1,60}) \(number \d+f?\) failed to",
         Cause.CANNOT_TELL,
@@ -75,7 +79,9 @@ def inference_failure(log: str, output_size: int, hung_for: float | None = None)
     if not copied or _COMPLETED not in log[copied.end() :]:
         return Failure(Cause.PROGRAM_BROKE, "the firmware stopped without a word, as at a failed assertion")
     if int(copied[1]) != output_size:
-        return Failure(Cause.PROGRAM_BROKE, f"the firmware gave {copied[1]} bytes of output, not {output_size}")
+        return Failure(
+            Cause.PROGRAM_BROKE, f"the firmware gave {copied[1]} bytes of output, not {output_size}"
+        )
     return None
 
 

@@ -159,4 +159,6 @@ class ArmRunner:
         call("exit", 0)
         contents = {_SCRIPT_ADDRESS: bytes(script), _STORE_ADDRESS: bytes(store)}
         stale = ((_RESULTS_ADDRESS, results),)
-        return Boot(self._batch_firmware, contents, _RESULTS_ADDRESS, results, self._time_limit, len(rows), stale)
+        return Boot(
+            self._batch_firmware, contents, _RESULTS_ADDRESS, results, self._time_limit, len(rows), stale
+        )

@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil

@@ -92,7 +92,9 @@ class Console:
 
     def follow(self) -> None:
         seen = len(self._text)
-        while len(self._text) <= _MOST_LOG_BYTES and (new := os.pread(self._descriptor, 2**16, len(self._text))):
+        while len(self._text) <= _MOST_LOG_BYTES and (
+            new := os.pread(self._descriptor, 2**16, len(self._text))
+        ):
             self._text += new
         if self._arrived(END_OF_ROW.encode(), seen):
             self._row_began = time.monotonic()

@@ -86,7 +86,9 @@ class NpuBlock:
             if value - _REAL_BLOCK in range(_BLOCK_SIZE):
                 debugger.set_register(number, value - _REAL_BLOCK + _BLOCK)
         driver = debugger.read(*self._driver)
-        debugger.write(self._driver[0], driver.replace(*(struct.pack("<I", at) for at in (_REAL_BLOCK, _BLOCK))))
+        debugger.write(
+            self._driver[0], driver.replace(*(struct.pack("<I", at) for at in (_REAL_BLOCK, _BLOCK)))
+        )
 
     def _run_job(self) -> list[str] | Failure:
         """The model's notes, once its results are in memory."""

@@ -55,7 +55,13 @@ class Parcel:
         _REQUEST.pack_into(
             head,
             4,
-            *(len(head) + len(self.model), sequence, self.reply_address, self._output_size, self.native_entry),
+            *(
+                len(head) + len(self.model),
+                sequence,
+                self.reply_address,
+                self._output_size,
+                self.native_entry,
+            ),
             *(self.model_address, len(self.model), len(job.inputs), len(job.outputs)),
             *(table, table + len(job.inputs) * _TENSOR.size),
         )
@@ -85,7 +91,9 @@ class Parcel:
             cause, reason = _FAILURES.get(status, _FAILURES[1])
             return Failure(cause, f"{reason}: {last_line(log)}" if log.strip() else reason, log)
         placed = zip(self._outputs, self.job.outputs, strict=True)
-        return Execution([[outputs[at - start : at - start + tensor.nbytes] for at, tensor in placed]], log=log)
+        return Execution(
+            [[outputs[at - start : at - start + tensor.nbytes] for at, tensor in placed]], log=log
+        )
 
 
 def pack(job: Job, buffer: range, time_limit: float) -> Parcel | Failure:
