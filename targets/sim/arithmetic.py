@@ -3,10 +3,16 @@
 import numpy as np
 
 from opconform.harness.graph import Array
+from opconform.targets.sim.addressing import FeatureMap
 from opconform.targets.sim.operations import DOUBLE, TRUNCATE
 
 _SAFE_PRODUCT = 2**62 - 2**31
 _SATURATED = 2**45
+
+
+def value_bound(area: FeatureMap) -> int:
+    """No element, less the zero point, has a larger magnitude."""
+    return (1 << 8 * area.item - (area.dtype.kind == "i")) + abs(area.zero_point)
 
 
 def magnitude(values: Array) -> int:

@@ -1,10 +1,9 @@
-"""Finds missing waits. Transfers and kernels run side by side, so neither may write what the other uses."""
+"""Finds operations that run side by side on the same memory: a missing wait, or too large a BLOCKDEP."""
 
 from collections import deque
 
-import numpy as np
-
-from opconform.targets.sim.addressing import SHRAM, Area, Piece, byte_range, region_name
+from opconform.targets.sim.addressing import SHRAM, Area, byte_range, first_shared_byte, region_name
+from opconform.targets.sim.blocks import first_input, last_outputs
 from opconform.targets.sim.errors import Fault
 from opconform.targets.sim.operations import Kernel, Transfer, Wait
 from opconform.targets.sim.sizes import BANK_BYTES, Size
@@ -27,6 +26,8 @@ class Pipeline:
         for transfer in self._transfers:
             if shared := self._conflict(transfer, kernel):
                 raise Fault(f"a DMA wait is missing: {transfer} may still be running, and both use {shared}")
+        if kernel.blockdep and self._kernels:
+            _check_blockdep(self._kernels[-1], kernel)
         self._kernels.append(kernel)
 
     def start_transfer(self, transfer: Transfer) -> None:
@@ -36,36 +37,29 @@ class Pipeline:
         self._transfers.append(transfer)
 
     def _conflict(self, transfer: Transfer, kernel: Kernel) -> str | None:
-        used = [kernel.ofm, *kernel.reads()]
+        used = kernel.areas()
         if transfer.destination.region == SHRAM:
-            size = self._size
-            borrows = size.lends_table_banks and not kernel.output.table
-            used.append(
-                byte_range("buffers", SHRAM, 0, size.banks * BANK_BYTES if borrows else size.table_base)
-            )
-        for moved, area in [(transfer.source, kernel.ofm), *((transfer.destination, area) for area in used)]:
-            if (address := first_shared_byte(moved, area)) is not None:
-                return f"{region_name(area.region)} offset {address:#x}, in the {area.name}"
-        return None
+            banks = self._size.working_banks(kernel.output.table is not None)
+            used.append(byte_range("buffers", SHRAM, 0, banks * BANK_BYTES))
+        for area in used:
+            if shared := _shared(transfer.destination, area):
+                return shared
+        return _shared(transfer.source, kernel.ofm)
 
 
-def first_shared_byte(one: Area, other: Area) -> int | None:
-    if one.region != other.region:
-        return None
-    for a in one.pieces:
-        for b in other.pieces:
-            if max(a.start, b.start) < min(a.end, b.end):
-                start = min(a.start, b.start)
-                length = max(a.end, b.end) - start
-                both = _mask(a, one.dtype.itemsize, start, length) & _mask(
-                    b, other.dtype.itemsize, start, length
-                )
-                if both.any():
-                    return start + int(both.argmax())
-    return None
+def _check_blockdep(before: Kernel, kernel: Kernel) -> None:
+    """However the pipeline works, the first job may run with the last BLOCKDEP blocks before it."""
+    for area in kernel.feature_maps[1:]:
+        if area.may_overlap(before.ofm) and (needed := first_input(kernel, area)):
+            for unfinished in last_outputs(before, kernel.blockdep):
+                if shared := _shared(unfinished, needed):
+                    raise Fault(
+                        f"BLOCKDEP {kernel.blockdep} lets it read {shared}, before {before} has written it"
+                    )
 
 
-def _mask(part: Piece, item: int, start: int, length: int) -> np.typing.NDArray[np.bool]:
-    mask = np.zeros(length, bool)
-    np.ndarray((*part.shape, item), bool, mask, part.address - start, (*part.strides, 1)).fill(True)
-    return mask
+def _shared(one: Area, other: Area) -> str | None:
+    address = first_shared_byte(one, other)
+    return (
+        None if address is None else f"{region_name(other.region)} offset {address:#x}, in the {other.name}"
+    )

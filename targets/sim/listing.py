@@ -65,7 +65,7 @@ def _operation_lines(operation: Operation) -> Iterator[str]:
         yield from map(_area_line, (operation.source, operation.destination))
     if not isinstance(operation, Kernel):
         return
-    yield from map(_area_line, (*operation.reads(), operation.ofm))
+    yield from map(_area_line, (*operation.areas()[1:], operation.ofm))
     if isinstance(operation, Windowed):
         y, x = operation.y, operation.x
         yield (
@@ -106,7 +106,7 @@ def _area_line(area: Area) -> str:
     first, *others = area.pieces
     more = "".join(f", {_by(part.shape)} more at {part.address:#x}" for part in others)
     return (
-        f"{place}, {area.dtype} {_by(area.shape)} {'NHCWB16' if area.bricks else 'NHWC'}, "
+        f"{place}, {area.dtype} {_by(area.shape)} {'NHCWB16' if area.layout.bricks else 'NHWC'}, "
         f"zero point {area.zero_point}, strides {list(first.strides[:-1])}{more}"
     )
 

@@ -4,7 +4,6 @@ Addresses depend on registers alone, so all sets share one record of which bytes
 """
 
 from math import prod
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -13,12 +12,12 @@ from opconform.harness.graph import Array
 from opconform.targets.sim.addressing import Area, Piece, region_name
 from opconform.targets.sim.errors import Fault, Unknown
 
-MOST_BYTES = 2**30
+MOST_BYTES = 2**29
 _WRITTEN = b"\xff"
 _FLAG_TYPES = {size: np.dtype(f"i{size}") for size in (1, 2, 4)}
 
 
-class Region(Struct):
+class Region(Struct, gc=False):
     """`size` bytes of `data` from `start`, again every `pitch` bytes for each further input set."""
 
     data: bytes | bytearray | memoryview
@@ -38,17 +37,21 @@ class Region(Struct):
 
     @classmethod
     def blank(cls, size: int, sets: int) -> "Region":
-        if size > MOST_BYTES:
-            raise Unknown(f"the program needs {size} bytes of memory, and sim holds {MOST_BYTES}")
+        if size * sets > MOST_BYTES:
+            raise Unknown(f"the program needs {size} bytes of memory, and sim holds {MOST_BYTES // sets}")
         pitch = (size + 15) & ~15
         return cls(bytearray(pitch * sets), bytearray(size), pitch, 0, size)
 
     def part(self, offset: int, size: int) -> "Region":
         return Region(self.data, self.written, self.pitch, self.start + offset, size)
 
+    def overlaps(self, other: "Region") -> bool:
+        end = min(self.start + self.size, other.start + other.size)
+        return self.data is other.data and max(self.start, other.start) < end
+
     def load(self, index: int) -> bytes:
         start = self.start + index * self.pitch
-        return bytes(memoryview(self.data)[start : start + self.size])
+        return bytes(self.data[start : start + self.size])
 
     def store(self, contents: list[bytes]) -> None:
         """Give each input set its contents."""
@@ -72,89 +75,90 @@ class Memory:
     """Every access is checked: it lies within its region, and reads only what was written."""
 
     def __init__(self, regions: dict[int, Region], sets: int) -> None:
-        self.regions = regions
+        self._regions = regions
         self.sets = sets
+
+    def region(self, area: Area, verb: str) -> Region:
+        region = self._regions.get(area.region)
+        if region is None:
+            raise Fault(f"it {verb} the {area}, and the model has no such region")
+        if area.start < 0 or area.end > region.size:
+            raise Fault(
+                f"it {verb} outside {region_name(area.region)}, which has {region.size} bytes: "
+                f"the {area.name} spans {area.start:#x} to {area.end:#x}"
+            )
+        return region
 
     def read(self, area: Area) -> Array:
         """The elements, with the input set as the first axis. It may be a view of the memory."""
-        region = self._region(area, "reads")
-        written, start = region.written, region.start
-        for part in area.pieces:
-            if written is not None and written.find(0, start + part.start, start + part.end) >= 0:
-                _check_written(region, area, part)
+        region = self._readable(area)
         if not area.pieces[0].place:
-            return self._view(region, area.pieces[0], area.dtype)
+            return self._view(region, area, area.pieces[0])
         values = np.empty((self.sets, *area.shape), area.dtype)
         for part in area.pieces:
-            view = self._view(region, part, area.dtype)
+            view = self._view(region, area, part)
             values[part.place].reshape(view.shape)[...] = view
         return values
 
     def read_constant(self, area: Area) -> bytes:
-        """A range of bytes that does not depend on the inputs."""
-        values = self.read(area)
-        if self.sets > 1 and values.strides[0] and (values != values[0]).any():
-            raise Fault(f"the {area} have been overwritten with data that depends on the input")
-        return bytes(values[0])
+        """A range of bytes that must not depend on the inputs."""
+        part = self._readable(area).part(area.start, area.end - area.start)
+        data = part.load(0)
+        if self.sets > 1 and any(part.load(index) != data for index in range(1, self.sets)):
+            raise Fault(f"data that depends on the input has overwritten the {area}")
+        return data
 
-    def write(self, area: Area, values: Array) -> None:
-        region = self._region(area, "writes")
-        written, start = _writable(region, area), region.start
+    def write(self, area: Area, region: Region, values: Array) -> None:
+        """`region` is what `writable` gave."""
         for part in area.pieces:
-            view = self._view(region, part, area.dtype)
+            view = self._view(region, area, part)
             view[...] = values[part.place].reshape(view.shape) if part.place else values
-            if written.find(0, start + part.start, start + part.end) >= 0:
-                _flags(region, part, area.dtype.itemsize).fill(-1)
+        written = region.written
+        if written and written.find(0, region.start + area.start, region.start + area.end) >= 0:
+            for part in area.pieces:
+                _flags(region, area, part).fill(-1)
 
     def copy(self, source: Area, destination: Area) -> None:
         """Transfers are rounded up, so they may move unwritten bytes, which then stay unwritten."""
         if 0 in source.shape:
             return
-        origin, goal = self._region(source, "reads"), self._region(destination, "writes")
-        _writable(goal, destination)
+        origin, goal = self.region(source, "reads"), self.writable(destination)
         (taken,), (given,) = source.pieces, destination.pieces
-        self._view(goal, given, source.dtype)[...] = self._view(origin, taken, source.dtype)
-        _flags(goal, given, 1)[...] = -1 if origin.written is None else _flags(origin, taken, 1)
+        self._view(goal, destination, given)[...] = self._view(origin, source, taken)
+        _flags(goal, destination, given)[...] = (
+            -1 if origin.written is None else _flags(origin, source, taken)
+        )
 
-    def check_bounds(self, area: Area, verb: str) -> None:
-        self._region(area, verb)
-
-    def _region(self, area: Area, verb: str) -> Region:
-        region = self.regions.get(area.region)
-        if region is None:
-            raise Fault(f"it {verb} the {area}, and the model has no such region")
-        for part in area.pieces:
-            if part.start < 0 or part.end > region.size:
-                raise Fault(
-                    f"it {verb} outside {region_name(area.region)}, which has {region.size} bytes: "
-                    f"the {area.name} spans {part.start:#x} to {part.end:#x}"
-                )
+    def writable(self, area: Area) -> Region:
+        region = self.region(area, "writes")
+        if region.written is None:
+            raise Fault(f"it writes the {area}, which holds the model's constants")
+        if prod(area.shape) * area.item > area.end - area.start:
+            raise Unknown(f"the {area} overlaps itself, and sim does not know which write comes last")
         return region
 
-    def _view(self, region: Region, part: Piece, dtype: np.dtype[Any]) -> Array:
+    def _readable(self, area: Area) -> Region:
+        region = self.region(area, "reads")
+        if region.written and region.written.find(0, region.start + area.start, region.start + area.end) >= 0:
+            for part in area.pieces:
+                _check_written(region, area, part)
+        return region
+
+    def _view(self, region: Region, area: Area, part: Piece) -> Array:
         shape, strides = (self.sets, *part.shape), (region.pitch, *part.strides)
-        return np.ndarray(shape, dtype, region.data, region.start + part.address, strides)
+        return np.ndarray(shape, area.dtype, region.data, region.start + part.address, strides)
 
 
-def _writable(region: Region, area: Area) -> bytearray:
-    if region.written is None:
-        raise Fault(f"it writes the {area}, which holds the model's constants")
-    if prod(area.shape) * area.dtype.itemsize > region.size:
-        raise Fault(f"the {area} is larger than its region, so it overwrites itself")
-    return region.written
-
-
-def _flags(region: Region, part: Piece, item: int) -> Array:
+def _flags(region: Region, area: Area, part: Piece) -> Array:
     """-1 for each element that is wholly written."""
-    return np.ndarray(
-        part.shape, _FLAG_TYPES[item], region.written, region.start + part.address, part.strides
-    )
+    offset = region.start + part.address
+    return np.ndarray(part.shape, _FLAG_TYPES[area.item], region.written, offset, part.strides)
 
 
 def _check_written(region: Region, area: Area, part: Piece) -> None:
-    missing = _flags(region, part, area.dtype.itemsize) != -1
-    if np.count_nonzero(missing):
-        index = np.unravel_index(missing.argmax(), part.shape)
+    flags = _flags(region, area, part)
+    if 0 in flags.tobytes():
+        index = np.unravel_index((flags != -1).argmax(), part.shape)
         address = part.address + int(np.dot(index, part.strides))
         raise Fault(
             f"it reads bytes that were never written: {region_name(area.region)} offset {address:#x}, "

@@ -7,7 +7,9 @@ import numpy as np
 
 from opconform.harness.graph import Array
 from opconform.targets.sim.activation import activate
-from opconform.targets.sim.addressing import SHRAM, check_aligned, check_alignment
+from opconform.targets.sim.addressing import SHRAM
+from opconform.targets.sim.blocks import check_in_place
+from opconform.targets.sim.checks import check_kernel, check_transfer
 from opconform.targets.sim.decoder import decode
 from opconform.targets.sim.doubts import Doubts
 from opconform.targets.sim.elementwise import elementwise
@@ -17,16 +19,17 @@ from opconform.targets.sim.memory import Memory, Region
 from opconform.targets.sim.operations import Convolution, Elementwise, Kernel, Transfer, Wait, Windowed
 from opconform.targets.sim.sizes import BANK_BYTES, TABLE_BANKS, Size
 from opconform.targets.sim.weights import Order, read_records, read_weights, weight_order
-from opconform.targets.sim.windows import convolve, padded_input, pool, windows
+from opconform.targets.sim.windows import combine_windows, convolve, padded_input, scale_pool, windows
 
 _TILE_ELEMENTS = 2**18
-_MOST_INPUT_ELEMENTS = 2**28
+_MOST_ELEMENTS = 2**28
 
 
 class Npu:
     def __init__(self, size: Size, regions: dict[int, Region], sets: int, doubts: Doubts) -> None:
         shram = Region.blank(size.banks * BANK_BYTES, sets)
         self._tables = shram.part(size.table_base, TABLE_BANKS * BANK_BYTES)
+        self._lends_tables = size.working_banks(has_table=False) == size.banks
         self._memory = Memory(regions | {SHRAM: shram}, sets)
         self._size, self._doubts, self._pipeline = size, doubts, Pipeline(size)
         self._unpacked: dict[tuple[bytes, Order], Array] = {}
@@ -45,24 +48,18 @@ class Npu:
                 raise stop.at(operation) from None
 
     def _transfer(self, transfer: Transfer) -> None:
-        source, destination = transfer.source, transfer.destination
-        for side in (source, destination):
-            if side.region == SHRAM or not self._size.is_u65:
-                check_aligned(f"the address of the {side.name}", side.address, 16)
-        if destination.region == SHRAM or not self._size.is_u65:
-            check_aligned("the length", source.shape[-1], 16)
-        self._memory.copy(source, destination)
+        check_transfer(transfer, self._size)
+        self._memory.copy(transfer.source, transfer.destination)
         self._pipeline.start_transfer(transfer)
 
     def _run_kernel(self, kernel: Kernel) -> None:
-        """All inputs are read before the output is written, which is what working in place needs."""
-        memory = self._memory
-        memory.check_bounds(kernel.ofm, "writes")
-        memory.check_bounds(kernel.ifm, "reads")
-        check_alignment(kernel.ifm)
-        check_alignment(kernel.ofm)
-        if max(prod(kernel.ifm.shape), prod(kernel.ofm.shape)) > _MOST_INPUT_ELEMENTS:
-            raise Unknown(f"sim holds feature maps of up to {_MOST_INPUT_ELEMENTS} elements")
+        memory, ofm = self._memory, kernel.ofm
+        check_kernel(kernel, self._size)
+        goal = memory.writable(ofm)
+        # Strides of zero let a small region hold an IFM of any size.
+        if prod(kernel.ifm.shape) > _MOST_ELEMENTS:
+            memory.region(kernel.ifm, "reads")
+            raise Unknown(f"sim holds feature maps of up to {_MOST_ELEMENTS} elements")
         table = memory.read_constant(kernel.output.table) if kernel.output.table else b""
         if isinstance(kernel, Elementwise):
             values = self._elementwise(kernel, table)
@@ -70,18 +67,17 @@ class Npu:
             values = self._convolution(kernel, table)
         else:
             assert isinstance(kernel, Windowed)
-            pooled = pool(kernel, padded_input(kernel, memory.read(kernel.ifm)), self._doubts)
-            values = activate(kernel, pooled, table, self._doubts)
+            values = self._pool(kernel, table)
         self._pipeline.start_kernel(kernel)
-        memory.write(kernel.ofm, values)
-        if self._size.lends_table_banks and not table:
+        for area in kernel.feature_maps[1:]:
+            if area.may_overlap(ofm):
+                check_in_place(kernel, area)
+        memory.write(ofm, goal, values)
+        if self._lends_tables and not table:
             self._tables.forget()
 
     def _elementwise(self, kernel: Elementwise, table: bytes) -> Array:
-        ifm, ifm2 = self._memory.read(kernel.ifm), None
-        if kernel.ifm2:
-            check_alignment(kernel.ifm2)
-            ifm2 = self._memory.read(kernel.ifm2)
+        ifm, ifm2 = self._memory.read(kernel.ifm), self._memory.read(kernel.ifm2) if kernel.ifm2 else None
         if ifm.size <= _TILE_ELEMENTS:
             return activate(kernel, elementwise(kernel, ifm, ifm2, self._doubts), table, self._doubts)
         second = None if ifm2 is None else np.broadcast_to(ifm2, ifm.shape)
@@ -90,6 +86,14 @@ class Npu:
             return elementwise(kernel, ifm[tile], None if second is None else second[tile], self._doubts)
 
         return self._in_tiles(kernel, table, compute, ifm.shape[3])
+
+    def _pool(self, kernel: Windowed, table: bytes) -> Array:
+        combined = combine_windows(kernel, padded_input(kernel, self._memory.read(kernel.ifm)))
+
+        def compute(tile: tuple[slice, ...]) -> Array:
+            return scale_pool(kernel, combined, tile, self._doubts)
+
+        return self._in_tiles(kernel, table, compute, combined.shape[3])
 
     def _convolution(self, kernel: Convolution, table: bytes) -> Array:
         channels, cores = kernel.ofm.shape[2], kernel.cores
@@ -108,8 +112,6 @@ class Npu:
 
     def _core_weights(self, kernel: Convolution, core: int) -> Array:
         area = kernel.weights[core]
-        check_aligned("the address of the weights", area.address, 16)
-        check_aligned("the length of the weights", area.shape[0], 16)
         key = self._memory.read_constant(area), weight_order(kernel, core, self._size.output_group)
         if key not in self._unpacked:  # The stripes of one layer share their weights.
             self._unpacked[key] = read_weights(kernel, area, *key)

@@ -12,6 +12,7 @@ UPSCALES = ("none", "repeat", "insert zeros")
 
 POOLS = ("MAX_POOL", "AVERAGE_POOL", "REDUCE_SUM")
 ELEMENTWISE = ("MUL", "ADD", "SUB", "MIN", "MAX", "LRELU", "ABS", "CLZ", "SHR", "SHL")
+MIXING_CHANNELS = frozenset({"CONV", "REDUCE_SUM"})
 UNARY = frozenset({"LRELU", "ABS", "CLZ"})
 
 Scale = tuple[int, int]
@@ -56,16 +57,21 @@ class Output(Struct, gc=False):
 class Kernel(Operation, gc=False):
     """An operation that computes."""
 
-    ifm: FeatureMap
     ofm: FeatureMap
     output: Output
     block: Shape
     """The NPU computes the OFM in blocks of this shape."""
     blockdep: int
     """How many of its blocks may run together with those of the kernel before."""
+    buffers: tuple[int, int]
+    """The SHRAM banks where the input buffers end, and where IFM2's or the accumulators start."""
+    ifm: FeatureMap
+    feature_maps: tuple[FeatureMap, ...]
+    """The OFM, then each input."""
 
-    def reads(self) -> list[Area]:
-        return [self.ifm, self.output.table] if self.output.table else [self.ifm]
+    def areas(self) -> list[Area]:
+        """All the memory that it uses."""
+        return [*self.feature_maps, self.output.table] if self.output.table else [*self.feature_maps]
 
 
 class Elementwise(Kernel, gc=False):
@@ -79,9 +85,6 @@ class Elementwise(Kernel, gc=False):
     operand_scale: Scale
     second_multiplier: int
 
-    def reads(self) -> list[Area]:
-        return [*super().reads(), self.ifm2] if self.ifm2 else super().reads()
-
 
 class Axis(Struct, gc=False):
     """How a window moves along the height or the width, in the coordinates of the upscaled IFM."""
@@ -93,19 +96,13 @@ class Axis(Struct, gc=False):
     dilation: int
     pad_before: int
     pad_after: int
-
-    @property
-    def taps(self) -> int:
-        return (self.size - 1) // self.dilation + 1
+    taps: int
+    extent: int
+    """No register holds the IFM's height or width: they follow from the window."""
 
     @property
     def padded_extent(self) -> int:
-        return (self.outputs - 1) * self.stride + self.size
-
-    @property
-    def extent(self) -> int:
-        """No register holds the IFM's height or width: they follow from the window."""
-        return self.padded_extent - self.pad_before - self.pad_after
+        return self.pad_before + self.extent + self.pad_after
 
 
 class Windowed(Kernel, gc=False):
@@ -120,6 +117,16 @@ class Windowed(Kernel, gc=False):
     def is_padded(self) -> bool:
         return bool(self.y.pad_before or self.y.pad_after or self.x.pad_before or self.x.pad_after)
 
+    @property
+    def moves(self) -> bool:
+        """Whether an output depends on anything but the input at its own position."""
+        y, x = self.y, self.x
+        return y.size * y.stride * x.size * x.stride > 1 or bool(self.upscale) or self.is_padded
+
+    @property
+    def mixes_channels(self) -> bool:
+        return self.name in MIXING_CHANNELS
+
 
 class Convolution(Windowed, gc=False):
     weights: list[Area]
@@ -133,5 +140,5 @@ class Convolution(Windowed, gc=False):
     def depthwise(self) -> bool:
         return self.name == "DEPTHWISE"
 
-    def reads(self) -> list[Area]:
-        return [*super().reads(), *self.weights, *self.records]
+    def areas(self) -> list[Area]:
+        return [*super().areas(), *self.weights, *self.records]

@@ -5,7 +5,9 @@ from msgspec import Struct
 from opconform.targets.sim.errors import Fault, Unknown
 
 BANK_BYTES = 1024
+OUTPUT_BANKS = 2
 TABLE_BANKS = 2
+"""SHRAM starts with the output buffers and ends with the tables."""
 _PRODUCTS = ("ethos-u55", "ethos-u65", "ethos-u85")
 
 
@@ -26,10 +28,9 @@ class Size(Struct, frozen=True):
     def table_base(self) -> int:
         return (self.banks - TABLE_BANKS) * BANK_BYTES
 
-    @property
-    def lends_table_banks(self) -> bool:
-        """Whether an operation that has no table works in the tables' banks."""
-        return self.banks == 16
+    def working_banks(self, has_table: bool) -> int:
+        """The banks that a kernel may work in. The small sizes lend the tables' to one with no table."""
+        return self.banks if self.banks == 16 and not has_table else self.banks - TABLE_BANKS
 
 
 SIZES = {

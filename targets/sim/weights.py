@@ -34,7 +34,7 @@ class Order(Struct, frozen=True):
 
 
 def weight_order(kernel: Convolution, core: int, output_group: int) -> Order:
-    wide, part_kernel_first = kernel.ifm.dtype.itemsize > 1, kernel.part_kernel_first
+    wide, part_kernel_first = kernel.ifm.item > 1, kernel.part_kernel_first
     if kernel.depthwise:
         inputs, input_block, input_group, tap_multiple = 1, 1, 1, 4
     else:

@@ -5,24 +5,26 @@ from typing import Any
 import numpy as np
 
 from opconform.harness.graph import Array
-from opconform.targets.sim.arithmetic import is_unit, magnitude, scale, wrapped
+from opconform.targets.sim.arithmetic import is_unit, magnitude, scale, value_bound, wrapped
 from opconform.targets.sim.doubts import Doubts
 from opconform.targets.sim.errors import Fault, Unknown
 from opconform.targets.sim.operations import REPEAT, TRUNCATE, Axis, Convolution, Windowed
 
 _LARGEST_WEIGHT = 255
 _LOWEST = -(2**30)
+_SMALL = 2**16
 
 
 def padded_input(kernel: Windowed, ifm: Array) -> Array:
     """The IFM less its zero point, upscaled and padded, in a type that holds the kernel's sums exactly."""
     y, x = kernel.y, kernel.x
-    dtype: Any = np.int32 if ifm.itemsize < 4 else np.int64
+    bound = _sum_bound(kernel)
+    dtype: Any = np.int32 if bound < -_LOWEST and ifm.size > _SMALL else np.int64
     if isinstance(kernel, Convolution):
         if ifm.itemsize == 4:
             raise Fault("a convolution cannot take a 32-bit IFM")
         # Floating point is far quicker, and exact while sums stay below 2**24 or 2**53.
-        dtype = np.float32 if _sum_bound(kernel) < 2**24 else np.float64
+        dtype = np.float32 if bound < 2**24 else np.float64
     values = ifm.astype(dtype, order="C")
     if kernel.ifm.zero_point:
         values -= kernel.ifm.zero_point
@@ -38,7 +40,7 @@ def padded_input(kernel: Windowed, ifm: Array) -> Array:
         return values
     padded = np.zeros((len(values), y.padded_extent, x.padded_extent, values.shape[3]), dtype)
     if kernel.name == "MAX_POOL":
-        padded.fill(_LOWEST if ifm.itemsize < 4 else -(2**40))
+        padded.fill(_LOWEST if dtype is np.int32 else -(2**40))
     padded[:, y.pad_before : y.pad_before + y.extent, x.pad_before : x.pad_before + x.extent] = values
     return padded
 
@@ -67,25 +69,29 @@ def convolve(kernel: Convolution, patches: Array, weights: Array, records: Array
     else:
         matrix = weights.reshape(-1, weights.shape[3])
         sums = (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
-    sums = _accumulated(kernel, sums.astype(np.int64), doubts)
+    sums = _accumulated(kernel, sums.astype(np.int64), _sum_bound(kernel), doubts)
     sums += records[0]
     return scale(sums, 2**41, records[1], records[2], kernel.output.rounding)
 
 
-def pool(kernel: Windowed, padded: Array, doubts: Doubts) -> Array:
-    output = kernel.output
+def combine_windows(kernel: Windowed, padded: Array) -> Array:
+    """The maximum or the sum of each window of a pool."""
     if kernel.name == "REDUCE_SUM":
         if kernel.ofm.shape[2] != 1:
             raise Unknown("sim does not know a REDUCE_SUM with more than one output channel")
         padded = np.add.reduce(padded, 3, np.int64, keepdims=True)
     combine = np.maximum if kernel.name == "MAX_POOL" else np.add
-    values = _slide(_slide(padded, 1, kernel.y, combine), 2, kernel.x, combine).astype(np.int64, copy=False)
+    return _slide(_slide(padded, 1, kernel.y, combine), 2, kernel.x, combine)
 
+
+def scale_pool(kernel: Windowed, combined: Array, tile: tuple[slice, ...], doubts: Doubts) -> Array:
+    output, values = kernel.output, combined[tile].astype(np.int64, copy=False)
     if kernel.name != "MAX_POOL":
-        values = _accumulated(kernel, values, doubts)
+        bound = _sum_bound(kernel)
+        values = _accumulated(kernel, values, bound, doubts)
         if kernel.name == "REDUCE_SUM" or (output.scale and not kernel.is_padded):
-            return scale(values, _sum_bound(kernel), *output.scale or (1, 0), output.rounding)
-        values = _average(kernel, values, doubts)
+            return scale(values, bound, *output.scale or (1, 0), output.rounding)
+        values = _average(kernel, values, tile, doubts)
     if output.scale and not is_unit(output.scale) and doubts.other_way(f"whether this {kernel.name} scales"):
         return scale(values, 2**41, *output.scale, output.rounding)
     return values
@@ -99,41 +105,44 @@ def _slide(values: Array, axis: int, window: Axis, combine: np.ufunc) -> Array:
     step = strides[axis]
     shape[axis], strides[axis] = window.outputs, step * window.stride
     taps = np.ndarray((window.taps, *shape), values.dtype, values, 0, (step * window.dilation, *strides))
-    result = np.empty(shape, np.int64 if combine is np.add else values.dtype)
-    combine.reduce(taps, 0, result.dtype, result)
+    result = np.empty(shape, values.dtype)
+    combine.reduce(taps, 0, None, result)
     return result
 
 
-def _average(kernel: Windowed, sums: Array, doubts: Doubts) -> Array:
+def _average(kernel: Windowed, sums: Array, tile: tuple[slice, ...], doubts: Doubts) -> Array:
     """The mean of each window's real elements, with ties away from zero."""
     if kernel.y.taps == kernel.x.taps == 1:
         return sums
     doubts.fitted("the divider of a padded average rounds as the reference does")
-    counts = np.outer(_real_taps(kernel.y), _real_taps(kernel.x))[:, :, None]
-    if not counts.all():
+    _, rows, columns = tile or (slice(None),) * 3
+    counts = _real_taps(kernel.y)[rows, None, None] * _real_taps(kernel.x)[columns, None]
+    if np.count_nonzero(counts) < counts.size:
         raise Unknown("sim does not know the average of a window that holds only padding")
     truncates = kernel.output.rounding == TRUNCATE and not doubts.other_way("how a padded average truncates")
-    return np.sign(sums) * ((np.abs(sums) + (0 if truncates else counts >> 1)) // counts)  # type: ignore[no-any-return]
+    means: Array = (np.abs(sums) + (0 if truncates else counts >> 1)) // counts
+    means *= np.sign(sums)
+    return means
 
 
 def _real_taps(axis: Axis) -> Array:
-    real = np.zeros((1, axis.padded_extent), np.int64)
-    real[0, axis.pad_before : axis.pad_before + axis.extent] = 1
-    return _slide(real, 1, axis, np.add)
+    real = np.zeros(axis.padded_extent, np.int64)
+    real[axis.pad_before : axis.pad_before + axis.extent] = 1
+    return _slide(real, 0, axis, np.add)
 
 
 def _sum_bound(kernel: Windowed) -> int:
     ifm = kernel.ifm
-    bound = ((1 << 8 * ifm.dtype.itemsize) + abs(ifm.zero_point)) * kernel.y.taps * kernel.x.taps
-    if kernel.name in ("CONV", "REDUCE_SUM"):
+    bound = value_bound(ifm) * kernel.y.taps * kernel.x.taps
+    if kernel.mixes_channels:
         bound *= ifm.shape[2]
     return bound * _LARGEST_WEIGHT if isinstance(kernel, Convolution) else bound
 
 
-def _accumulated(kernel: Windowed, sums: Array, doubts: Doubts) -> Array:
+def _accumulated(kernel: Windowed, sums: Array, bound: int, doubts: Doubts) -> Array:
     bits = kernel.accumulator_bits
     limit = 1 << bits - 1
-    if _sum_bound(kernel) < limit or magnitude(sums) < limit:
+    if bound < limit or magnitude(sums) < limit:
         return sums
     if doubts.other_way(f"what happens when a {bits}-bit accumulator overflows"):
         return wrapped(sums, bits)

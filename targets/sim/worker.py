@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from opconform.harness.graph import Array, TensorSet
 from opconform.harness.interfaces import Cause, Execution, Failure
-from opconform.harness.tflite import ModelError, read_model
+from opconform.harness.references.executor import Answer, run_graph
+from opconform.harness.tflite import ModelError, read_model, read_subgraphs
 from opconform.targets.sim.doubts import Doubts, run_every_way
 from opconform.targets.sim.errors import Stop
-from opconform.targets.sim.interpreter import Interpreter
+from opconform.targets.sim.interpreter import Interpreter, on_reference
 from opconform.targets.sim.memory import Region
 from opconform.targets.sim.npu import Npu
 from opconform.targets.sim.sizes import npu_size
@@ -17,23 +18,32 @@ _BATCH_BYTES = 2**18
 
 def run_model(npu: str, reference: str, model: bytes, input_sets: list[TensorSet]) -> Execution | Failure:
     try:
-        graph = read_model(model)
+        return Execution(*_run_model(npu, reference, model, input_sets))
     except ModelError as error:
         return Failure(Cause.PROGRAM_BROKE, str(error))
-    # Small input sets run together, for the price of one.
-    together = max(1, _BATCH_BYTES // max([1, *(t.nbytes for t in graph.tensors if t.data is None)]))
+    except Stop as stop:
+        return Failure(stop.cause, str(stop))
+
+
+def _run_model(npu: str, reference: str, model: bytes, input_sets: list[TensorSet]) -> Answer:
+    main = read_model(model)
+    graphs = read_subgraphs(model) if main.partial else [main]
+    if main.partial and len(graphs) == 1 and not main.is_compiled:
+        with on_reference("a model with sparse tensors"):
+            return run_graph(reference, model, main, input_sets)
+    # Small input sets run together, for the price of one, unless their values can steer the program.
+    together = 1
+    if len(input_sets) > 1 and len(graphs) == 1:
+        together = max(1, _BATCH_BYTES // max([1, *(t.nbytes for t in main.tensors if t.data is None)]))
 
     def run(doubts: Doubts) -> list[TensorSet]:
         outputs = []
         for first in range(0, len(input_sets), together):
             batch = input_sets[first : first + together]
-            outputs += Interpreter(graph, npu, reference, len(batch), doubts).run(batch)
+            outputs += Interpreter(graphs, npu, reference, len(batch), doubts).run(batch)
         return outputs
 
-    try:
-        return Execution(*run_every_way(run))
-    except Stop as stop:
-        return Failure(stop.cause, str(stop))
+    return run_every_way(run)
 
 
 def run_stream(npu: str, commands: bytes, regions: Sequence[bytearray | memoryview | Array]) -> list[str]:
