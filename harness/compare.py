@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
-from opconform.harness.graph import Tensor, TensorSet
+from opconform.harness.graph import Array, Tensor, TensorSet
 from opconform.harness.interfaces import Tolerance
 
 _SHOWN = 8
@@ -29,7 +29,7 @@ def compare(
         return Comparison(f"outputs have sizes {given} in bytes, not {wanted}", None)
 
     found = Comparison()
-    total, errors, towards_zero = 0, [], []
+    total, errors, towards_zero, too_far = 0, [], [], False
     for expected_set, actual_set in zip(expected, actual, strict=True):
         for position, tensor in enumerate(outputs):
             right, got = (tensor.array(data[position]) for data in (expected_set, actual_set))
@@ -38,8 +38,10 @@ def compare(
             for place in np.argwhere(wrong)[: _SHOWN - len(found.differences)].tolist():
                 wanted_value, value = (np.nan_to_num(v[tuple(place)]).item() + 0 for v in (right, got))
                 found.differences.append((position, place, wanted_value, value))
+            allowed = _allowed(tensor, right, tolerance)
             right, got = right[wrong].astype(np.float64), got[wrong].astype(np.float64)
             errors.append(np.nan_to_num(got - right, nan=np.finfo(np.float64).max))
+            too_far |= bool(wrong.any() and (not allowed or np.abs(errors[-1]).max() > allowed))
             towards_zero.append(np.abs(got - tensor.zero_point) < np.abs(right - tensor.zero_point))
 
     error = np.concatenate(errors)
@@ -50,14 +52,21 @@ def compare(
     found.max_diff = largest if is_float else int(largest)
     found.differing = error.size
     summary = f"{error.size} of {total} elements differ, by up to {found.max_diff:.6g}"
-    if is_float or largest > tolerance.steps:
+    if too_far:
         found.objection = summary
-    elif error.size >= _BIAS_EVIDENCE:
+    elif error.size >= _BIAS_EVIDENCE and not is_float:
         if np.concatenate(towards_zero).all():
             found.objection = f"{summary}, all towards zero"
         elif abs(np.sign(error).sum()) == error.size:
             found.objection = f"{summary}, all in the same direction"
     return found
+
+
+def _allowed(tensor: Tensor, right: Array, tolerance: Tolerance) -> float:
+    """An index, a count or a truth value is not rounded, so no tolerance covers it."""
+    if tensor.dtype.startswith("float"):
+        return tolerance.relative * float(np.abs(right[np.isfinite(right)]).max(initial=0))
+    return tolerance.steps if tensor.quantization or tensor.dtype in ("int8", "uint8", "int16") else 0
 
 
 def is_uninformative(outputs: list[Tensor], output_sets: list[TensorSet]) -> bool:

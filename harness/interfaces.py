@@ -60,10 +60,13 @@ class Artifact(Struct, kw_only=True):
 
 
 class Tolerance(Struct, frozen=True):
-    """A compiler's stated contract, in steps of the output's integer type."""
+    """A compiler's stated contract for one operator."""
 
     steps: int = 0
+    """Of a quantized output."""
     reason: str = ""
+    relative: float = 0.0
+    """For a float output: the share of its largest finite magnitude."""
 
 
 class Build(Struct, frozen=True):

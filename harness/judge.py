@@ -9,6 +9,7 @@ from opconform.harness.case import Case
 from opconform.harness.compare import Comparison, compare, is_uninformative
 from opconform.harness.facts import Facts, graph_facts
 from opconform.harness.interfaces import Artifact, Cause, Execution, Failure, Job, Tolerance
+from opconform.harness.layers import layer_cases
 from opconform.harness.placement import tflite_artifact
 from opconform.harness.references.reference import Reference
 from opconform.harness.result import Outcome, Result
@@ -181,3 +182,20 @@ def _review_mismatches(trials: list[Trial], bench: Bench) -> None:
             trial.result.reason = (
                 f"equals {second.name}; against {bench.reference.name}, {trial.result.reason}"
             )
+        elif bench.compiler.tolerance != Tolerance() and len(trial.case.graph.operators) > 1:
+            _review_by_operator(trial)
+
+
+def _review_by_operator(trial: Trial) -> None:
+    """A tolerance is a contract for each operator, and later operators can enlarge what it allows."""
+    result = trial.result
+    alone = [t.result for t in judge(layer_cases(trial.case, trial.bench.setup), [trial.bench])]
+    if failed := next((layer for layer in alone if layer.failed), None):
+        result.reason += f"; {failed.ops[0]} alone fails too"
+    elif broken := next((layer for layer in alone if layer.outcome is Outcome.ERROR), None):
+        result.outcome, result.reason = Outcome.ERROR, broken.reason
+    elif result.max_diff is not None and any(
+        layer.differing and facts["consumers"] for layer, facts in zip(alone, result.facts, strict=False)
+    ):
+        result.outcome = Outcome.UNCHECKED
+        result.reason = "no operator alone exceeds the tolerance, and their roundings add up"

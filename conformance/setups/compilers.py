@@ -1,15 +1,12 @@
-"""Compilers and references by name."""
+"""Compilers and references by name. A compiler is imported only when it is opened, to start quickly."""
 
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
 from packaging.version import InvalidVersion, Version
 
 from opconform.harness.bench import Setup
-from opconform.harness.compilers.command.compiler import CommandCompiler, CompilerTable
-from opconform.harness.compilers.tvm import compiler as tvm
-from opconform.harness.compilers.vela import compiler as vela
+from opconform.harness.compilers.command.table import CompilerTable
 from opconform.harness.errors import BenchError, UsageError, choose, unknown
 from opconform.harness.interfaces import Compiler
 from opconform.harness.references import kernels
@@ -17,16 +14,16 @@ from opconform.harness.toml_file import convert
 from opconform.setups.config import Config
 from opconform.setups.plugins import COMPILERS, load_plugin, plugins
 
-_TFLM = "tflm"
-_PREFERRED_TARGETS = {tvm.NAME: tvm.HOST, _TFLM: "qemu"}
-_BUILT_IN = (*vela.NAMES, *_PREFERRED_TARGETS)
+_VELAS = ("vela", "vela-regor", "vela-legacy")
+_PREFERRED_TARGETS = {"tvm": "host", "tflm": "qemu"}
+_BUILT_IN = (*_VELAS, *_PREFERRED_TARGETS)
 
 
 def compiler_name(text: str, config: Config) -> str:
     """The usual spelling of a --compiler value."""
     name, at, build = text.partition("@")
     name = choose("compiler", name, [*_tables(config), *plugins(COMPILERS), *_BUILT_IN])
-    if at and name not in vela.NAMES:
+    if at and name not in _VELAS:
         raise UsageError(f"only Vela takes @VERSION or @PATH, and {name} does not")
     return name + at + build
 
@@ -42,7 +39,7 @@ def default_options(compiler: str, config: Config) -> dict[str, str]:
     """The config's options for a compiler. Those of [compilers.vela] serve both of its cores."""
     name, tables = compiler.partition("@")[0], _tables(config)
     options = {}
-    for section in ("vela", name) if name in vela.NAMES else (name,):
+    for section in ("vela", name) if name in _VELAS else (name,):
         for option, value in tables.get(section, CompilerTable()).options.items():
             beside_config = config.resolve(str(value))
             is_file = bool(beside_config.suffix) and beside_config.is_file()
@@ -52,12 +49,15 @@ def default_options(compiler: str, config: Config) -> dict[str, str]:
 
 def open_compiler(setup: Setup, config: Config) -> Compiler:
     name = setup.compiler.partition("@")[0]
-    setup = structs.replace(setup, options=default_options(name, config) | setup.options)
-    if name in vela.NAMES:
-        return vela.Vela(setup.compiler, setup.npu, setup.options, setup.time_limit)
-    if name == tvm.NAME:
-        return tvm.Tvm(setup)
-    if name == _TFLM:
+    if name in _VELAS:
+        from opconform.harness.compilers.vela.compiler import Vela
+
+        return Vela(setup.compiler, setup.npu, setup.options, setup.time_limit)
+    if name == "tvm":
+        from opconform.harness.compilers.tvm.compiler import Tvm
+
+        return Tvm(setup)
+    if name == "tflm":
         from opconform.harness.compilers.tflm import Tflm
 
         return Tflm(setup)
@@ -66,6 +66,8 @@ def open_compiler(setup: Setup, config: Config) -> Compiler:
         if not isinstance(compiler, Compiler):
             raise BenchError(f"the plug-in {name} made a {type(compiler).__name__}, which is no Compiler")
         return compiler
+    from opconform.harness.compilers.command.compiler import CommandCompiler
+
     table = _tables(config)[compiler_name(name, config)]
     try:
         return CommandCompiler(table, Path(config.path).parent.absolute(), setup)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 
 import pytest
 from support import ROOT
@@ -16,8 +17,9 @@ from opconform.harness.interfaces import Cause, Tolerance
 from opconform.harness.judge import judge
 from opconform.harness.known_answer import known_answer_case
 from opconform.known_faults import KnownFaults
+from opconform.setups.arguments import add_setup_arguments, read_setups
 from opconform.setups.benches import open_benches
-from opconform.setups.compilers import compiler_name, open_compiler
+from opconform.setups.compilers import open_compiler
 from opconform.setups.config import load_config
 
 CASE = known_answer_case()
@@ -32,9 +34,15 @@ def configured(folder, text, script=""):
     return load_config(folder / "opconform.toml")
 
 
-def opened(folder, text, script="", name="mine", **setup):
+def setups_for(config, *words):
+    parser = ArgumentParser()
+    add_setup_arguments(parser)
+    return read_setups(parser.parse_args(["--config", config.path, *words]))[0]
+
+
+def opened(folder, text, script="", words=("--compiler", "mine")):
     config = configured(folder, text, script)
-    return open_compiler(Setup(compiler=compiler_name(name, config), **setup), config)
+    return open_compiler(setups_for(config, *words)[0], config)
 
 
 def is_gone(pid):
@@ -50,7 +58,7 @@ def is_gone(pid):
 
 def test_the_example_wrapper_gives_the_bytes_of_vela():
     config = load_config(ROOT / "examples/wrapper/opconform.toml")
-    setups = [Setup(compiler="acme"), Setup(options={"optimise": "Size"})]
+    setups = [*setups_for(config, "--compiler", "acme"), Setup(options={"optimise": "Size"})]
     with open_benches(setups, config, prove=False) as benches:
         wrapped, direct = judge([CASE], benches)
     assert (wrapped.result.outcome, wrapped.result.placement) == ("pass", "npu")
@@ -66,7 +74,7 @@ def test_the_example_wrapper_gives_the_bytes_of_vela():
     ("misdeed", "cause", "reason"),
     [
         ("kill -s SEGV $$", Cause.COMPILER_BROKE, "mine died with SIGSEGV"),
-        ("sleep 60", Cause.COMPILER_BROKE, "mine hung for more than 0.5 s"),
+        ("sleep 60", Cause.COMPILER_BROKE, "mine hung for more than 1 s"),
         ('echo junk > "$2"', Cause.COMPILER_BROKE, "the compiler's output cannot be read"),
         ('mkdir "$2"', Cause.COMPILER_BROKE, "mine wrote no compiled.tflite"),
         (r"printf 'a\377\033b\n\n'; exit 3", Cause.COMPILER_BROKE, "mine exited with status 3: a�b"),
@@ -78,7 +86,9 @@ def test_a_misdeed_costs_one_case(tmp_path, misdeed, cause, reason):
     second = known_answer_case()
     second.model += bytes(4)
     (tmp_path / "second").write_bytes(second.model)
-    compiler = opened(tmp_path, SCRIPT + 'refusal = "can do"', SECOND.format(misdeed), time_limit=0.5)
+    compiler = opened(
+        tmp_path, SCRIPT + 'refusal = "can do"', SECOND.format(misdeed), ["--compiler=mine", "--timeout=1"]
+    )
     before, failure, after = compiler.compile([CASE, second, CASE])
     assert (failure.cause, failure.reason[: len(reason)]) == (cause, reason)
     assert before.placement == after.placement == "cpu"
@@ -93,8 +103,7 @@ def test_no_child_outlives_its_case(tmp_path):
 def test_no_child_outlives_a_killed_run(tmp_path):
     os.mkfifo(tmp_path / "pid")
     configured(tmp_path, SCRIPT, 'sleep 60 & echo $! > "$3/pid"; wait')
-    (tmp_path / "model.tflite").write_bytes(CASE.model)
-    command = [sys.executable, "-m", "opconform", "check", "model.tflite", "--compiler", "mine"]
+    command = [sys.executable, "-m", "opconform", "run", "--op", "ADD", "--jobs", "1", "--compiler", "mine"]
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as run:
         try:
             pid = subprocess.check_output(["cat", tmp_path / "pid"], text=True, timeout=60)
@@ -112,8 +121,8 @@ def test_arguments_stay_text_and_paths_follow_the_config(tmp_path):
     text += 'options = { Level = 2 }\ntolerance = { steps = 2, reason = "why" }'
     config = configured(folder, text, '#!/bin/sh\nprintf "%s|" "$@"; mkdir out; cp model.tflite out/m.tflite')
     (folder / "compile.sh").chmod(0o755)
-    for options, level in (({}, "2"), ({"level": "$(id); {npu} *"}, "$(id); {npu} *")):
-        compiler = open_compiler(Setup(compiler=compiler_name("MINE", config), options=options), config)
+    for options, level in (([], "2"), (["--option", "level=$(id); {npu} *"], "$(id); {npu} *")):
+        compiler = open_compiler(setups_for(config, "--compiler=MINE", *options)[0], config)
         assert compiler.compile([CASE])[0].log == f"--level={level}|ethos-u55-128|"
     assert compiler.tolerance == Tolerance(2, "why")
 
@@ -126,7 +135,7 @@ def test_a_fork_has_no_known_faults_unless_it_asks_and_an_edit_makes_another_bui
 
 def test_default_options_of_a_built_in_compiler(tmp_path):
     text = '[compilers.Vela]\noptions = { optimise = "size", arena-cache-size = 4096 }'
-    compiler = opened(tmp_path, text, name="vela-regor", options={"arena_cache_size": "8192"})
+    compiler = opened(tmp_path, text, words=["--compiler=vela-regor", "--option=arena_cache_size=8192"])
     assert compiler.compile([CASE])[0].options == {"optimise": "Size", "arena_cache_size": "8192"}
 
 

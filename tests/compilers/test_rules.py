@@ -99,7 +99,7 @@ def test_a_rule_cannot_run_code_or_grow_without_bound(text):
         "9**9**9**9 > 0",
         "1 << 10**12 > 0",
         "((2**999)**999)**999 > 0",
-        "len(new_shape * 10**12) > 0",
+        "new_shape * 10**12 != 0",
         "all(a + b + c > 0 for a in new_shape for b in new_shape for c in new_shape)",
     ],
 )

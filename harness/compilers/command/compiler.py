@@ -9,12 +9,10 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
-
-from msgspec import Meta, field
 
 from opconform.harness.bench import Setup
 from opconform.harness.case import Case
+from opconform.harness.compilers.command.table import RELEASE, CompilerTable
 from opconform.harness.compilers.vela.compiler import Vela
 from opconform.harness.compilers.vela.log import cpu_reasons, failure_of, one_line
 from opconform.harness.errors import BenchError, UsageError, choose
@@ -22,32 +20,11 @@ from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failu
 from opconform.harness.isolation import Died, Raised, Reply, Returned, shared_child
 from opconform.harness.placement import tflite_artifact
 from opconform.harness.tflite.reader import MAX_MODEL_BYTES
-from opconform.harness.toml_file import Table
 
 _WORKER = "opconform.harness.compilers.command.worker"
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _VELA_ARGUMENTS = "{vela_arguments}"
 _MODEL = "model.tflite"
-_RELEASE = r"\d+(?:\.\d+)*"
-
-Arguments = Annotated[list[str], Meta(min_length=1)]
-
-
-class _ToleranceTable(Table):
-    steps: Annotated[int, Meta(ge=1)]
-    reason: Annotated[str, Meta(min_length=1)]
-
-
-class CompilerTable(Table):
-    """[compilers.NAME]. That of a built-in compiler has only `options`."""
-
-    options: dict[str, str | int] = field(default_factory=dict)
-    command: Arguments | str | None = None
-    output: str = "compiled.tflite"
-    version: Arguments | Annotated[str, Meta(pattern=f"^{_RELEASE}$")] = "0"
-    refusal: str | None = None
-    tolerance: _ToleranceTable | None = None
-    known_faults_of: str | None = None
 
 
 class CommandCompiler(Compiler):
@@ -128,7 +105,7 @@ class CommandCompiler(Compiler):
         if self._table.known_faults_of is None:
             return Build(self._setup.compiler, version, details)
         core, _, release = self._table.known_faults_of.partition("@")
-        if not re.fullmatch(_RELEASE, release):
+        if not re.fullmatch(RELEASE, release):
             raise UsageError("known_faults_of takes a core and a release, such as vela-regor@5.2.0")
         core = choose("core", core, ("vela-regor", "vela-legacy"))
         return Build(core, release, details | {"fork": f"{self._setup.compiler} {version}"})
@@ -138,7 +115,7 @@ class CommandCompiler(Compiler):
             return self._table.version
         with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
             reply = self._run(self._filled(self._table.version), folder, {})
-        found = re.search(rf"\d+\.{_RELEASE}", reply.log)
+        found = re.search(rf"\d+\.{RELEASE}", reply.log)
         if not (found and isinstance(reply, Returned) and reply.value == 0):
             raise BenchError(f"{self._setup.compiler} did not print its version: {_last_line(reply.log)}")
         return found[0]

@@ -13,8 +13,6 @@ from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failu
 from opconform.harness.isolation import Died, Raised, Reply, shared_child
 from opconform.harness.known_answer import known_answer_case
 
-NAME = "tvm"
-HOST = "host"
 HOST_LIBRARY = "tvm-library"
 """The kind of artifact that is a shared library for TVM's virtual machine on this computer."""
 WORKER = "opconform.harness.compilers.tvm.worker"
@@ -33,14 +31,14 @@ _CAUSES = {
 
 
 class Tvm(Compiler):
-    tolerance = Tolerance(1, "TVM computes quantized operators in float32, and rounds once")
+    tolerance = Tolerance(1, "TVM computes in float32, and in another order than TFLite", relative=1e-4)
 
     def __init__(self, setup: Setup) -> None:
         try:
-            self.build = Build(NAME, metadata.version("apache-tvm"), {"tflite": metadata.version("tflite")})
+            self.build = Build("tvm", metadata.version("apache-tvm"), {"tflite": metadata.version("tflite")})
         except metadata.PackageNotFoundError:
             raise UsageError("--compiler tvm needs the tvm extra: pip install 'opconform[tvm]'") from None
-        on_host = setup.target in (HOST, NO_TARGET)
+        on_host = setup.target in ("host", NO_TARGET)
         if on_host and not shutil.which("cc"):
             raise BenchError("TVM needs a C compiler, cc, to link for the host: install gcc or clang")
         self.kind = HOST_LIBRARY if on_host else BARE_METAL
