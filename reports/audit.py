@@ -38,6 +38,15 @@ def audits(sheets: Sequence[Sheet], groups: Sequence[Group]) -> Iterator[tuple[s
         yield f"{sheets[0].column.build} against the claims of {name}", sections
 
 
+def verdict(record: Record, claimed: bool) -> str | None:
+    """None where the record neither bears out nor contradicts the claims."""
+    if record.outcome is Outcome.PASS:
+        return RIGHT if claimed else UNCLAIMED
+    if claimed and record.failed:
+        return WRONG
+    return ON_CPU if claimed and is_turned_down(record) else None
+
+
 def _section(title: str, findings: Iterable[Finding], alarming: bool = False) -> Section:
     ordered = sorted(findings, key=lambda f: (-len(f.records), f.title, f.quote))
     cases = len({record.name for finding in ordered for record in finding.records})
@@ -59,7 +68,7 @@ def _wrong(claimed: list[Record], groups: Sequence[Group], sheets: Sequence[Shee
 def _on_cpu(claimed: list[Record], sheets: Sequence[Sheet]) -> Iterator[Finding]:
     by_reason = defaultdict(list)
     for record in claimed:
-        if is_turned_down(record) and not record.failed:
+        if verdict(record, True) == ON_CPU:
             by_reason[gist(reason_of(record).partition("; ")[0])].append(record)
     if not by_reason:
         return

@@ -9,7 +9,7 @@ from opconform.harness.result import Outcome
 from opconform.reports.columns import target_meaning
 from opconform.reports.findings import Finding, Section
 from opconform.reports.matrix import is_fitted
-from opconform.reports.sheet import JUDGED, Sheet, row_of, title_of
+from opconform.reports.sheet import JUDGED, Sheet, agree, row_of, title_of
 
 _UNJUDGED, _SETTLED, _DISAGREED = "not judged there", "judged only there", "disagreed"
 
@@ -43,20 +43,16 @@ def _verdict(first: Record | None, rerun: Record) -> str:
         return _UNJUDGED
     if first is None or first.outcome not in JUDGED:
         return _SETTLED
-    if _evidence(first) != _evidence(rerun):
+    if not agree(first, rerun):
         return _DISAGREED
     if first.failed:
         return "failing alike"
     return "right on both, where sim's arithmetic is fitted" if is_fitted(first) else "right on both"
 
 
-def _evidence(record: Record) -> tuple[object, ...]:
-    """Two wrong outputs that differ are a disagreement too."""
-    return record.outcome, record.max_diff, record.differing, record.differences
-
-
 def _disagreement(sheet: Sheet, first: Record, rerun: Record) -> Finding:
-    title = f"{row_of(first)}: {first.outcome} on {first.target}, {rerun.outcome} on {rerun.board or rerun.target}"
+    second = rerun.board or rerun.target
+    title = f"{row_of(first)}: {first.outcome} on {first.target}, {rerun.outcome} on {second}"
     quotes = [
         f"{r.target}: {r.reason}" for r in (first, rerun) if r.reason and r.outcome is not Outcome.FALLBACK
     ]

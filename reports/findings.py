@@ -24,6 +24,8 @@ class Finding(Struct, kw_only=True):
     """The words of the compiler, the target or a rule."""
     records: list[Record] = field(default_factory=list)
     """The smallest first."""
+    operators: list[str] = field(default_factory=list)
+    """Those that a failure is blamed on."""
 
     @property
     def command(self) -> str:
@@ -70,7 +72,15 @@ def failure_finding(group: Group, sheets: Sequence[Sheet], known_reasons: dict[s
     if group.known_fault:
         label = f"known {label}"
         quote = f"{group.known_fault}: {known_reasons.get(group.known_fault, quote)}"
-    return Finding(label=label, title=group.description, details=details, quote=quote, records=records)
+    operators = sorted({op for pattern in group.patterns for op in pattern.ops})
+    return Finding(
+        label=label,
+        title=group.description,
+        details=details,
+        quote=quote,
+        records=records,
+        operators=operators,
+    )
 
 
 def symptoms(records: Sequence[Record]) -> Iterable[str]:

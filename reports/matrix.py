@@ -8,7 +8,7 @@ from enum import StrEnum
 from opconform.harness.grouping import Group
 from opconform.harness.records import Record
 from opconform.harness.result import FAILURES, Outcome
-from opconform.reports.sheet import SEQUENCES, Sheet, is_placed, row_of
+from opconform.reports.sheet import JUDGED, SEQUENCES, Sheet, agree, is_placed, row_of
 
 FITTED = "fitted: "
 _TYPES = ("int8", "uint8", "int16", "int32", "int64", "float16", "float32", "bool")
@@ -24,12 +24,16 @@ class Status(StrEnum):
 
 
 MEANINGS = {
-    Status.SUPPORTED: "every case ran where the compiler aims, and is right",
-    Status.PARTIAL: "so many of the cases did; the others fell back, were refused or were not judged",
+    Status.SUPPORTED: "all cases pass",
+    Status.PARTIAL: "some cases pass, within limits; none is wrong",
     Status.CPU: "left on the CPU",
     Status.REFUSED: "refused by the compiler",
-    Status.WRONG: "wrong output, a crash or a fault in so many cases, known faults included",
-    Status.UNVERIFIED: "no output could be judged",
+    Status.WRONG: "wrong outputs, crashes or faults, known or not",
+    Status.UNVERIFIED: "not judged; only the placement is known",
+}
+_MARKS = {
+    "≈": "some passes are within the compiler's tolerance, not exact",
+    "†": "two targets disagree; an FVP or a board decides",
 }
 
 
@@ -45,8 +49,9 @@ class Cell:
     known: int = 0
     in_sequences: int = 0
     """Failing sequences that are blamed on this operator."""
-    overruled: int = 0
-    """Cases that failed on the first target, and are right on an FVP or a board."""
+    confirmed: int = 0
+    """Cases that a second target judged as the first did."""
+    disagreements: int = 0
 
     def add(self, record: Record) -> None:
         self.outcomes[record.outcome] += 1
@@ -82,7 +87,7 @@ class Cell:
     @property
     def text(self) -> str:
         """What the cell says beside the symbol of its status."""
-        marks = " ≈" * bool(self.inexact) + " †" * bool(self.overruled)
+        marks = " ≈" * bool(self.inexact) + " †" * bool(self.disagreements)
         match self.status:
             case Status.WRONG:
                 return f"{self.failed} of {self.cases} wrong" if self.failed else "in sequences"
@@ -101,17 +106,25 @@ Matrix = dict[tuple[str, str], Cell]
 
 def build_matrix(sheet: Sheet, groups: Iterable[Group]) -> Matrix:
     cells: Matrix = defaultdict(Cell)
-    for name, record in sheet.deciding.items():
-        cell = cells[row_of(record), record.nodes[0].dtype]
-        cell.add(record)
-        if record.confirms and not record.failed and name in sheet.first:
-            cell.overruled += sheet.first[name].failed
+    for record in sheet.deciding.values():
+        cells[row_of(record), record.nodes[0].dtype].add(record)
+    for (name, _), rerun in sheet.reruns.items():
+        if (first := sheet.first.get(name)) and {first.outcome, rerun.outcome} <= JUDGED:
+            cell = cells[row_of(first), first.nodes[0].dtype]
+            cell.confirmed += agree(first, rerun)
+            cell.disagreements += not agree(first, rerun)
     for pattern in (pattern for group in groups for pattern in group.patterns):
         for record in pattern.records:
             if len(record.nodes) > 1 and sheet.deciding.get(record.name) is record:
                 for key in {(node.op, node.dtype) for node in pattern.nodes_in(record)} & cells.keys():
                     cells[key].in_sequences += 1
     return dict(sorted(cells.items(), key=lambda item: (row_order(item[0][0]), type_order(item[0][1]))))
+
+
+def marks_used(matrices: Iterable[Matrix]) -> dict[str, str]:
+    """The marks that some cell carries, and what they mean."""
+    texts = "".join(cell.text for matrix in matrices for cell in matrix.values())
+    return {mark: meaning for mark, meaning in _MARKS.items() if mark in texts}
 
 
 def is_fitted(record: Record) -> bool:

@@ -90,7 +90,7 @@ class Report:
         return self._tested[key]
 
     def failures_of(self, row: str) -> list[Finding]:
-        """The groups that hold an operator alone or that are blamed on it, each with that operator's cases."""
+        """The groups that are blamed on an operator, each with only that operator's cases."""
         return self._failures_by_row.get(row, [])
 
     @cached_property

@@ -82,6 +82,12 @@ def is_turned_down(record: Record) -> bool:
     return bool(record.cpu_operators) or record.outcome is Outcome.REFUSED
 
 
+def agree(first: Record, rerun: Record) -> bool:
+    """Two wrong outputs that differ are a disagreement too."""
+    fields = ("outcome", "max_diff", "differing", "differences")
+    return all(getattr(first, name) == getattr(rerun, name) for name in fields)
+
+
 def title_of(sheets: Iterable[Sheet]) -> str:
     return "; ".join(f"{builds}, {place}" for builds, place in title_parts(sheets))
 

@@ -10,7 +10,7 @@ from opconform.reports import audit
 from opconform.reports.columns import merge_equal, target_meaning
 from opconform.reports.limits import Limit
 from opconform.reports.markdown import finding_lines, folded, gap_lines, section_lines, table_lines
-from opconform.reports.matrix import MEANINGS, Cell, Status
+from opconform.reports.matrix import MEANINGS, Cell, Status, marks_used
 from opconform.reports.remarks import remarks, tally
 from opconform.reports.report import Report
 from opconform.reports.sheet import Sheet, title_of, title_parts
@@ -25,6 +25,14 @@ SYMBOLS = {
     Status.WRONG: "❌",
     Status.UNVERIFIED: "❔",
 }
+_WHAT_PASSES = (
+    "A case passes when it runs wholly where the compiler aims, "
+    "and its output equals that of the reference kernels."
+)
+_HOW_TO_READ = (
+    "Limits are inferred from where the compiler put each operator when it was alone in a model, "
+    "and all limits of an operator apply together. Each range was tested; nothing is claimed beyond it."
+)
 
 
 def supported_ops(report: Report) -> bytes:
@@ -36,7 +44,7 @@ def supported_ops(report: Report) -> bytes:
     lines += _stale_lines(report)
     for section in report.confirmations:
         lines += section_lines(section, 2, len(section.findings))
-    lines += ["## Operators", "", *_HOW_TO_READ]
+    lines += ["## Operators", "", _HOW_TO_READ, ""]
     for row in report.rows:
         lines += _operator(report, row)
     for title, sections in report.audits:
@@ -67,19 +75,9 @@ def _stale_lines(report: Report) -> list[str]:
     return [f"Known faults that no longer match: {stale}.", ""] if stale else []
 
 
-_HOW_TO_READ = [
-    "Limits are inferred from where the compiler put each operator when it was alone in a model. All limits of an",
-    "operator apply together. Each range is one that was tested: nothing is claimed beyond it.",
-    "",
-]
-
-
 def _introduction(report: Report) -> Iterator[str]:
     results = sum(len(sheet.first) for sheet in report.sheets)
-    yield (
-        f"Measured, not claimed: {counted(results, 'result')} ({markdown(report.runs.scope)}). A case passes when it "
-        "runs wholly where the compiler aims and its output equals that of the reference kernels."
-    )
+    yield f"Measured in {counted(results, 'result')} ({markdown(report.runs.scope)}). {_WHAT_PASSES}"
     yield ""
     rows = [("Compiler", markdown(build) + _tolerance(sheets[0])) for build, sheets in report.builds.items()]
     targets = {target for s in report.sheets for target in (s.column.target, *(t for _, t in s.reruns))}
@@ -98,8 +96,7 @@ def summary_lines(report: Report, *, links: bool) -> Iterator[str]:
     """A table for each set of identical set-ups."""
     cells = [cell for matrix in report.matrices.values() for cell in matrix.values()]
     legend = [f"{SYMBOLS[s]} {MEANINGS[s]}" for s in Status if any(cell.status is s for cell in cells)]
-    legend += ["≈ some passes are within the tolerance, not exact"] * any(cell.inexact for cell in cells)
-    legend += ["† an FVP or board overruled a failure"] * any(cell.overruled for cell in cells)
+    legend += map(" ".join, marks_used(report.matrices.values()).items())
     yield from (*(f"- {entry}" for entry in legend), "- an empty cell was not tested", "")
     texts = {s: {key: _cell(cell) for key, cell in report.matrices[s].items()} for s in report.sheets}
     for sheets in merge_equal(report.sheets, texts.get):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opconform.harness.errors import UsageError
 from opconform.harness.run_folder import INFO, write_whole
-from opconform.reports import supported_ops
+from opconform.reports import junit, page, supported_ops, tables
 from opconform.reports.report import Report
 
 
@@ -20,6 +20,10 @@ class Document(NamedTuple):
 
 DOCUMENTS = {
     "md": Document("SUPPORTED_OPS.md", supported_ops.supported_ops, supported_ops.SIGNATURE),
+    "html": Document("index.html", page.page, page.SIGNATURE),
+    "junit": Document("junit.xml", junit.junit, junit.SIGNATURE),
+    "json": Document("matrix.json", tables.matrix_json, tables.JSON_SIGNATURE),
+    "csv": Document("matrix.csv", tables.matrix_csv, tables.CSV_SIGNATURE),
 }
 
 

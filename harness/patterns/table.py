@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 _MOST_CATEGORIES = 40
 _RANKS = {trait: rank for rank, trait in enumerate(LABELS)}
-# What a condition must earn, in nats of evidence. One value amid a range is more often chance than a bound is.
+# What a condition must earn, in nats of evidence. One value amid a range is often chance.
 _COST, _ISLAND_COST, _AXIS_COST, _HINT_BONUS = 3.5, 3.0, 0.4, 1.5
 
 

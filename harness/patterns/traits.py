@@ -1,7 +1,7 @@
 """The traits of an operator: single values that a pattern can speak of.
 
-A trait that comes from facts is named by its expression in the rule language, so that a pattern can be written
-as a rule. One that only the generator knows is named `axis:NAME`.
+A trait that comes from facts is named by its expression in the rule language, so that a pattern can be
+written as a rule. One that only the generator knows is named `axis:NAME`.
 """
 
 from collections.abc import Hashable, Mapping
