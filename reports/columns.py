@@ -12,7 +12,6 @@ from opconform.harness.interfaces import Build
 from opconform.harness.npus import NPUS
 from opconform.harness.patterns.rule import listing
 from opconform.harness.records import Record
-from opconform.harness.run_folder import RunInfo
 
 T = TypeVar("T")
 
@@ -45,9 +44,8 @@ class Column(Struct, frozen=True):
         return (self.build, size, self.npu, self.target, self.reference, self.compiler)
 
 
-def column_of(setup: Setup, info: RunInfo) -> Column:
+def column_of(setup: Setup, build: Build) -> Column:
     """No path is part of it, so runs from different machines merge."""
-    build = info.builds.get(setup.compiler, Build("", ""))
     version, details = build.version, build.details
     if "commit" in details and details.get("dirty") != "yes":
         version += f" at {details['commit'][:10]}"

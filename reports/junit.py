@@ -50,7 +50,7 @@ def junit(report: Report) -> bytes:
 
 
 def _suite(report: Report, root: Element, sheet: Sheet) -> Element:
-    """Its name has no version, so that a test's history runs on; nor a dot, at which Jenkins would split it."""
+    """Its name has no version, so that a test's history runs on; nor a dot, where Jenkins splits it."""
     column = sheet.column
     words = [column.compiler, column.npu * sheet.uses_npu, column.target, *map("=".join, column.options)]
     name = one_line(" ".join(filter(None, words)))

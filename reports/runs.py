@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opconform.harness.bench import Setup
-from opconform.harness.interfaces import Tolerance
+from opconform.harness.interfaces import Build, Tolerance
 from opconform.harness.patterns.rule import counted, listing
 from opconform.harness.records import Condenser
 from opconform.harness.result import Outcome
@@ -76,8 +76,13 @@ def _runs_in(folder: Path) -> list[Path]:
 
 
 def _sheet(sheets: dict[Column, Sheet], setup: Setup, info: RunInfo) -> Sheet:
-    column = column_of(setup, info)
-    return sheets.setdefault(column, Sheet(column, info.tolerances.get(setup.compiler, Tolerance())))
+    build = _build(setup, info)
+    column = column_of(setup, build)
+    return sheets.setdefault(column, Sheet(column, build, info.tolerances.get(setup.compiler, Tolerance())))
+
+
+def _build(setup: Setup, info: RunInfo) -> Build:
+    return info.builds.get(setup.compiler, Build("", ""))
 
 
 def _scope(info: RunInfo) -> str:
@@ -90,7 +95,9 @@ def _missing_shards(infos: Sequence[RunInfo]) -> Iterator[str]:
     present = defaultdict(set)
     for info in infos:
         for setup in info.setups:
-            present[_scope(info), info.shard[1], info.selection, column_of(setup, info)].add(info.shard[0])
+            present[_scope(info), info.shard[1], info.selection, column_of(setup, _build(setup, info))].add(
+                info.shard[0]
+            )
     for (scope, total, _, _), shards in present.items():
         if missing := [str(index) for index in range(1, total + 1) if index not in shards]:
             which = f"Shards {listing(missing)}" if len(missing) > 1 else f"Shard {missing[0]}"

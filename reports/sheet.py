@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from opconform.harness.interfaces import Tolerance
-from opconform.harness.patterns.rule import listing
+from opconform.harness.interfaces import Build, Tolerance
+from opconform.harness.patterns.rule import counted, listing
 from opconform.harness.records import Record
 from opconform.harness.result import FAILURES, RIGHT, Outcome
 from opconform.reports.columns import Column, is_independent, place_name
@@ -22,8 +22,8 @@ WORST_FIRST = [
 
 
 class Sheet:
-    def __init__(self, column: Column, tolerance: Tolerance) -> None:
-        self.column, self.tolerance = column, tolerance
+    def __init__(self, column: Column, build: Build, tolerance: Tolerance) -> None:
+        self.column, self.build, self.tolerance = column, build, tolerance
         self.first: dict[str, Record] = {}
         """By case, on the column's own target."""
         self.reruns: dict[tuple[str, str], Record] = {}
@@ -36,6 +36,13 @@ class Sheet:
             self.reruns[key] = _worse(self.reruns.get(key), record)
         else:
             self.first[record.name] = _worse(self.first.get(record.name), record)
+
+    @property
+    def contract(self) -> str:
+        tolerance = self.tolerance
+        bounds = [counted(tolerance.steps, "step")] * bool(tolerance.steps)
+        bounds += [f"{tolerance.relative:g} of a float output's largest magnitude"] * bool(tolerance.relative)
+        return f"may differ by {listing(bounds, 'or')} ({tolerance.reason})" if bounds else "must be exact"
 
     @property
     def records(self) -> list[Record]:

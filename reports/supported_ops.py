@@ -79,17 +79,14 @@ def _introduction(report: Report) -> Iterator[str]:
     results = sum(len(sheet.first) for sheet in report.sheets)
     yield f"Measured in {counted(results, 'result')} ({markdown(report.runs.scope)}). {_WHAT_PASSES}"
     yield ""
-    rows = [("Compiler", markdown(build) + _tolerance(sheets[0])) for build, sheets in report.builds.items()]
+    rows = [
+        ("Compiler", markdown(f"{build}: {sheets[0].contract}")) for build, sheets in report.builds.items()
+    ]
     targets = {target for s in report.sheets for target in (s.column.target, *(t for _, t in s.reruns))}
     rows += [("Target", f"{markdown(target)}: {target_meaning(target)}") for target in sorted(targets)]
     rows.append(("Reference", markdown(listing(sorted({s.column.reference for s in report.sheets})))))
     rows.append(("Versions", markdown(", ".join(map(" ".join, report.runs.versions)))))
     yield from table_lines(["", ""], rows)
-
-
-def _tolerance(sheet: Sheet) -> str:
-    steps, reason = sheet.tolerance.steps, markdown(sheet.tolerance.reason)
-    return f"; tolerance of {counted(steps, 'step')}: {reason}" if steps else ""
 
 
 def summary_lines(report: Report, *, links: bool) -> Iterator[str]:

@@ -69,7 +69,7 @@ def _setup(report: Report, sheet: Sheet) -> dict[str, Any]:
         "options": dict(column.options),
         "target_meaning": target_meaning(column.target),
         "uses_npu": sheet.uses_npu,
-        "tolerance": sheet.tolerance,
+        "tolerance": sheet.contract,
         "cells": [
             {"operator": row, "type": dtype, "status": cell.status, "text": cell.text, **_counts(cell)}
             for (row, dtype), cell in report.matrices[sheet].items()

@@ -38,6 +38,20 @@ def shared(table: Table, wanted: Rows, others: Rows, hint: str = "") -> Conditio
     return _best(table, wanted, others, table.costs(hint), exact=False, whole=True) or ()
 
 
+def enclose(table: Table, wanted: Rows, others: Rows) -> Conditions:
+    """However long it takes: a conjunction that the first wanted row meets, and as few of `others` as can be."""
+    possible = table.count(wanted[:1]) == 1
+    conditions: list[int] = []
+    while len(others):
+        hits, misses = table.count(wanted), table.count(others)
+        if not len(useful := np.flatnonzero(possible & (misses < len(others)))):
+            break
+        scores = _evidence(hits, misses, len(wanted), len(others)) - table.costs() / 10
+        conditions.append(int(useful[scores[useful].argmax()]))
+        wanted, others = table.select(wanted, conditions[-1]), table.select(others, conditions[-1])
+    return tuple(conditions)
+
+
 def _best(
     table: Table, wanted: Rows, others: Rows, costs: NDArray[np.float64], exact: bool, whole: bool = False
 ) -> Conditions | None:

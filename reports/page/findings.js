@@ -63,14 +63,12 @@ function confirmationView(settings) {
 }
 
 function aboutView() {
-  const tolerance = ({ steps, reason }) => (steps ? `${counted(steps, "step")}: ${reason}` : "none");
-  const setups = data.setups.map((setup) =>
-    [setup.title, setup.target_meaning, setup.reference, tolerance(setup.tolerance)]);
+  const setups = data.setups.map((setup) => [setup.title, setup.target_meaning, setup.reference, setup.tolerance]);
   return [
     el("h2", {}, "What was measured"),
     el("p", {}, "A case passes when it runs wholly where the compiler aims and its output equals that of the ",
       "reference kernels. Limits are inferred from single-operator cases. Nothing is claimed beyond what was tested."),
-    card(table(["Set-up", "Target", "Reference", "Tolerance"], setups)),
+    card(table(["Set-up", "Target", "Reference", "Outputs"], setups)),
     card(table(["Tool", "Version"], data.versions.map(({ name, version }) => [name, version]))),
   ];
 }
