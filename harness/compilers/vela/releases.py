@@ -11,6 +11,8 @@ RELEASES = (
     *("5.0.0", "5.1.0", "5.2.0"),
 )
 """Those known when this was written. Later ones install too."""
+SLOW_TO_INSTALL = ("4.0.0",)
+"""It has no wheel, so its C++ core is compiled here."""
 
 
 @dataclass(frozen=True)

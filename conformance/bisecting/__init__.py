@@ -1,0 +1,1 @@
+"""Finds the release or commit of Vela in which a case changes."""
