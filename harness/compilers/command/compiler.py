@@ -131,7 +131,7 @@ class CommandCompiler(Compiler):
                 return failure
             artifact = tflite_artifact(case.graph, output.read_bytes(), reply.log, cpu_reasons(reply.log).get)
         if isinstance(artifact, Artifact):
-            artifact.options = self._options | (self._vela._invocation(case).options if self._vela else {})
+            artifact.options = self._options | (self._vela.options_for(case) if self._vela else {})
         return artifact
 
     def _failure(self, reply: Reply, output: Path) -> Failure | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from opconform.harness.case import Case
 from opconform.harness.compilers.vela.installation import Description, find_installation
 from opconform.harness.compilers.vela.log import blames_options, cpu_reasons, failure_of
+from opconform.harness.compilers.vela.npu_operation import compiled_model, lowering_request
 from opconform.harness.compilers.vela.options import (
     CONFIG_COPY,
     FAST_PATH,
@@ -20,6 +21,7 @@ from opconform.harness.errors import BenchError, UsageError
 from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure
 from opconform.harness.isolation import Died, Reply, Returned
 from opconform.harness.known_answer import known_answer_case
+from opconform.harness.npu_elementwise import is_npu_operation
 from opconform.harness.npus import U85
 from opconform.harness.placement import tflite_artifact
 
@@ -31,29 +33,18 @@ _REPEATS_OF_COMMAND = 3
 
 
 class Vela(Compiler):
-    """`texts` hold the user's configuration file, by its path, where this machine does not have it."""
-
-    def __init__(
-        self,
-        name: str,
-        npu: str,
-        options: Mapping[str, str],
-        time_limit: float,
-        texts: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, name: str, npu: str, options: Mapping[str, str], time_limit: float) -> None:
         core, at, build = name.partition("@")
         if at and not build:
             raise UsageError(f"{name} needs a version or a path after the @")
         installation = find_installation(build)
-        self._name, self._npu, self._time_limit, self._texts = name, npu, time_limit, dict(texts or {})
+        self._name, self._npu, self._time_limit = name, npu, time_limit
         self._child, self._vela = installation.child, installation.description
         self._core_flags = _core_flags(name, npu, self._vela)
-        self._own = invocation(self._vela, npu, options, self._texts)
+        self._own = invocation(self._vela, npu, options)
         self._invocations: dict[tuple[tuple[str, str], ...], Invocation] = {(): self._own}
         self._folder = tempfile.TemporaryDirectory(prefix="opconform-vela-")
         self._written: dict[Invocation, tuple[str, ...]] = {}
-        if self._own.config is not None:
-            self._texts[self._own.options["config"]] = self._own.config  # An edit must not change a run.
 
         probe = self._call("uses_regor", self._own, known_answer_case().model)
         if options and (objection := self._objection(self._own)):
@@ -73,6 +64,38 @@ class Vela(Compiler):
         self._next_sample = 256 if is_known else 1
 
     def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
+        models = iter(self._compile_models([case for case in cases if not is_npu_operation(case.graph)]))
+        return [self._lower(case) if is_npu_operation(case.graph) else next(models) for case in cases]
+
+    def command(self, case: Case) -> list[str]:
+        if is_npu_operation(case.graph):
+            return []
+        return ["vela", "model.tflite", *self._invocation(case).arguments(CONFIG_COPY), *self._core_flags]
+
+    def files(self, case: Case) -> dict[str, bytes]:
+        config = self._invocation(case).config
+        return {} if config is None else {CONFIG_COPY: config.encode()}
+
+    def options_for(self, case: Case) -> dict[str, str]:
+        """Those in force: the user's, and as many of the case's as can be honoured."""
+        return self._invocation(case).options
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def _lower(self, case: Case) -> Artifact | Failure:
+        try:
+            request = lowering_request(case.graph, self._npu)
+        except (ValueError, IndexError, TypeError) as error:  # Only a damaged file can have these.
+            return Failure(Cause.UNSUPPORTED, f"the NPU operation is not well formed: {error}")
+        (reply,) = self._child.map("lower_operation", [(request,)], self._time_limit)
+        if not isinstance(reply, Returned):
+            return _failure(reply)
+        if reply.value is None:
+            return Failure(Cause.CANNOT_TELL, "this Vela has no low-level API for this NPU")
+        return tflite_artifact(case.graph, compiled_model(case.graph, reply.value), reply.log)
+
+    def _compile_models(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
         invocations = [self._invocation(case) for case in cases]
         calls = [self._request(way, case.model) for way, case in zip(invocations, cases, strict=True)]
         replies = self._child.map(self._function, calls, self._time_limit)
@@ -87,18 +110,8 @@ class Vela(Compiler):
                         f"{cases[at].id}; run again with --option {FAST_PATH}=false"
                     )
                 self._function = _COMMAND  # Nothing has been handed out yet.
-                return self.compile(cases)
+                return self._compile_models(cases)
         return [*map(_interpret, cases, invocations, replies)]
-
-    def command(self, case: Case) -> list[str]:
-        return ["vela", "model.tflite", *self._invocation(case).arguments(CONFIG_COPY), *self._core_flags]
-
-    def files(self, case: Case) -> dict[str, bytes]:
-        config = self._invocation(case).config
-        return {} if config is None else {CONFIG_COPY: config.encode()}
-
-    def close(self) -> None:
-        self._folder.cleanup()
 
     def _invocation(self, case: Case) -> Invocation:
         key = tuple(case.options.items())
@@ -113,7 +126,7 @@ class Vela(Compiler):
             if doubtful and wanted.pop(doubtful, None) is None:
                 continue
             try:
-                found = invocation(self._vela, self._npu, wanted | self._own.options, self._texts)
+                found = invocation(self._vela, self._npu, wanted | self._own.options)
             except UsageError:
                 continue
             if not blames_options(self._objection(found)):
@@ -164,13 +177,18 @@ def _output(reply: Reply) -> bytes | None:
     return reply.value[0] if isinstance(reply, Returned) else None
 
 
-def _interpret(case: Case, way: Invocation, reply: Reply) -> Artifact | Failure:
+def _failure(reply: Reply, names: Sequence[str] = ()) -> Failure:
     if isinstance(reply, Died):
         return Failure(Cause.COMPILER_BROKE, f"Vela {reply.message}", reply.log)
+    return Failure(*failure_of(reply.log, names), reply.log)
+
+
+def _interpret(case: Case, way: Invocation, reply: Reply) -> Artifact | Failure:
+    names = [tensor.name for tensor in case.graph.tensors] if reply.log else []
     if not isinstance(reply, Returned) or reply.value[0] is None:
-        return Failure(*failure_of(reply.log), reply.log)
+        return _failure(reply, names)
     data, cycles = reply.value
-    artifact = tflite_artifact(case.graph, data, reply.log, cpu_reasons(reply.log).get)
+    artifact = tflite_artifact(case.graph, data, reply.log, cpu_reasons(reply.log, names).get)
     if isinstance(artifact, Artifact):
         artifact.options = way.options
         if cycles is not None:

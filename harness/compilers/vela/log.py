@@ -1,11 +1,13 @@
 """What Vela's printing means: why an operator is on the CPU, and why there is no output."""
 
 import re
+from collections.abc import Sequence
 
 from opconform.harness.interfaces import Cause
 
 _REGOR = re.compile(
-    r"^Warning \(supported operators\)[^\n]*?ofm: ?(?P<tensor>.*)(?P<reason>(?:\n(?!Warning).+)*)",
+    r"^Warning \(supported operators\).*?ofm: ?(?P<tensor>.*)"
+    r"(?P<reason>(?:\n(?!Warning|CPU performance).+)*)",
     re.MULTILINE,
 )
 _LEGACY = re.compile(
@@ -28,25 +30,26 @@ _BAD_OPTIONS = re.compile(
 _QUOTED = re.compile(r" ?(?<![\w\[])'[^'\n]*'")
 
 
-def cpu_reasons(log: str) -> dict[str, str]:
-    """Vela's reason, by the name of the operator's output tensor."""
+def cpu_reasons(log: str, names: Sequence[str] = ()) -> dict[str, str]:
+    """Vela's reason, by the name of the operator's output tensor. It mentions none of the `names`."""
     reasons = {}
     for match in _REGOR.finditer(log):
         name = match["tensor"].strip()
         name = name[1:-1] if name.startswith("'") else name
-        reasons[name] = match["reason"].replace("\nReason:", "\n")
+        reasons[name] = match["reason"].replace("\nReason:", "\n  ")
     for match in _LEGACY.finditer(log):
         reasons.setdefault(match["tensor"], match["rule"] or f"The operator{match['verdict']}")
-    return {tensor: _without_names(reason) for tensor, reason in reasons.items()}
+    return {tensor: _without_names(reason, names) for tensor, reason in reasons.items()}
 
 
-def failure_of(log: str) -> tuple[Cause, str]:
+def failure_of(log: str, names: Sequence[str] = ()) -> tuple[Cause, str]:
     """Why Vela gave no output, from the traceback or the error at the end of its log."""
     if _TRACEBACK in log:
-        reason = _exception(log.rpartition(_TRACEBACK)[2])
+        reason = _exception(log.rpartition(_TRACEBACK)[2], names)
     else:
         errors = [*re.finditer(r"^(?:vela: error|Error):", log, re.MULTILINE)]
-        reason = _without_names(log[errors[-1].start() :] if errors else log.strip().rpartition("\n")[2])
+        last_words = log[errors[-1].start() :] if errors else log.strip().rpartition("\n")[2]
+        reason = _without_names(last_words, names)
     reason = reason or "Vela wrote no output, and gave no reason"
     if _INVALID.search(reason):
         return Cause.CALLED_INVALID, reason
@@ -57,22 +60,29 @@ def blames_options(reason: str) -> bool:
     return _BAD_OPTIONS.search(reason) is not None
 
 
-def _exception(traceback: str) -> str:
+def _exception(traceback: str, names: Sequence[str]) -> str:
     """The exception, and its place in Vela. Line numbers are left out, so that releases group together."""
     frames = [*_FRAME.finditer(traceback)]
     rest = traceback[frames[-1].end() :] if frames else traceback
     message = rest[found.start() :] if (found := re.search(r"^\S", rest, re.MULTILINE)) else ""
     kind, _, text = message.strip().partition(":")
     if text.startswith(" 'Error: "):  # Vela's own errors print as the repr of their text.
-        return _without_names(text.strip()[1:-1])
+        return _without_names(text.strip()[1:-1], names)
     ours = [frame for frame in frames if "/ethosu/" in frame["path"]]
     if not ours or "regor.compile" in (ours[-1]["code"] or ""):  # C++ has no place that Python knows.
-        return _without_names(message)
+        return _without_names(message, names)
     place = f"{ours[-1]['path'].rpartition('/')[2]}, {ours[-1]['function']}"
     return f"{kind} in {place}: {one_line(text or ours[-1]['code'] or '')}".removesuffix(": ")
 
 
-def _without_names(text: str) -> str:
+def _without_names(text: str, names: Sequence[str]) -> str:
+    """Names stand in quotes, or bare in the indented line of details, where Vela may add a suffix to them."""
+    mentioned = sorted((name for name in names if name and name in text), key=len, reverse=True)
+    if mentioned:
+        bare = re.compile(
+            rf"(?:(?<=ensor)|[:,]) (?:{'|'.join(map(re.escape, mentioned))})(?:_\w+)?(?=$|[ ,])"
+        )
+        text = re.sub(r"^  .*", lambda details: bare.sub("", details[0]), text, flags=re.MULTILINE)
     return one_line(_QUOTED.sub("", text))
 
 

@@ -54,21 +54,13 @@ class Invocation:
         return hashlib.sha256((self.config or "").encode()).hexdigest()[:16]
 
 
-def config_texts(options: Mapping[str, str]) -> dict[str, str]:
-    """The user's configuration file by its path, for a worker on a machine that does not have it."""
-    path = options.get("config", "")
-    return {path: _read_config(path)} if Path(path).expanduser().is_file() else {}
-
-
 def option_names(vela: Description) -> list[str]:
     names = (flag[2:].replace("-", "_") for flag in vela.options)
     return [FAST_PATH, *(name for name in names if not name.startswith(_NOT_OFFERED))]
 
 
-def invocation(
-    vela: Description, npu: str, options: Mapping[str, str], texts: Mapping[str, str]
-) -> Invocation:
-    """Raises `UsageError` for a wrong name or value. `texts` stand in for configuration files."""
+def invocation(vela: Description, npu: str, options: Mapping[str, str]) -> Invocation:
+    """Raises `UsageError` for a wrong name or value."""
     checked = {}
     for typed, value in options.items():
         name = choose("Vela option", typed, option_names(vela))
@@ -81,7 +73,7 @@ def invocation(
         if path in vela.configs:  # As for Vela, these names outrank files.
             filled["config"], text = path, vela.configs[path]
         else:
-            text = own_config = texts[path] if path in texts else _read_config(path)
+            text = own_config = _read_config(path)
             filled.pop("config", None)
         filled |= _section_names(path, text, npu, checked)
         checked |= {name: filled[name] for name in checked.keys() & _SECTIONS}

@@ -45,6 +45,7 @@ def _sibling(name: str) -> dict[str, Any]:
 
 
 _restore_globals = _sibling("global_state.py")["snapshot"]("ethosu.")
+lower_operation = _sibling("api_lowering.py")["lower"]
 gc.freeze()  # Collections need not walk what was imported, nor forks copy it.
 
 
