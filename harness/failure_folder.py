@@ -73,11 +73,10 @@ def failure_files(
     # A record of a crash has only the set-up's options, and a replay needs the case's too.
     record.result = msgspec.structs.replace(trial.result, options=case.options | trial.result.options)
     command = [] if case.graph.is_compiled else trial.bench.compiler.command(case)
-    for option, value in record.result.options.items():
-        if value.endswith(".ini") and (path := Path(value).absolute()).is_file():
-            record.option_files[option] = copy = f"{option}.ini"
-            files[copy] = path.read_bytes()
-            command = [word.replace(str(path), copy) for word in command]
+    for name, content in trial.bench.compiler.files(case).items():
+        files[name] = content
+        if (option := Path(name).stem) in record.result.options:
+            record.option_files[option] = name
     if command:
         texts["command.sh"] = f"{shlex.join(command)}\n"
     texts[REPORT] = _report(trial, record, command, remarks)
@@ -110,7 +109,7 @@ def describe_layers(graph: Graph) -> list[str]:
     lines = []
     for operator in graph.operators:
         inputs, outputs = (
-            ", ".join(_describe_tensor(graph.tensors[index]) for index in indices if index != ABSENT)
+            ", ".join(describe_tensor(graph.tensors[index]) for index in indices if index != ABSENT)
             for indices in (operator.inputs, operator.outputs)
         )
         options = " ".join(f"{name}={value}" for name, value in (operator.options or {}).items())
@@ -118,7 +117,7 @@ def describe_layers(graph: Graph) -> list[str]:
     return lines
 
 
-def _describe_tensor(tensor: Tensor) -> str:
+def describe_tensor(tensor: Tensor) -> str:
     return f"{'const ' if tensor.data else ''}{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
 
 

@@ -51,17 +51,23 @@ def read_subject(arguments: Namespace) -> Subject:
 
 
 def load_subject(text: str, inputs: Sequence[Path] = (), expected: Sequence[Path] = ()) -> Subject:
-    # Unlike Path's, these tests take an id that is too long for a file name.
-    if os.path.isdir(text):  # noqa: PTH112
-        return _load_folder(Path(text), inputs, expected)
+    # Unlike Path's, this test takes an id that is too long for a file name.
     if os.path.lexists(text) or text.lower().endswith(".tflite") or os.sep in text:
-        return Subject(_load_model(Path(text), text, inputs, expected))
+        return load_file_or_folder(Path(text), inputs, expected)
     if inputs or expected:
         raise UsageError("a case id brings its own data; --input and --expected are for models")
     from opconform.generators.build import build_case
     from opconform.generators.spec import parse_case_id
+    from opconform.plans import load_operator_plugins
 
+    load_operator_plugins()
     return Subject(build_case(parse_case_id(text)))
+
+
+def load_file_or_folder(path: Path, inputs: Sequence[Path], expected: Sequence[Path]) -> Subject:
+    if path.is_dir():
+        return _load_folder(path, inputs, expected)
+    return Subject(_load_model(path, str(path), inputs, expected))
 
 
 def subject_setups(subject: Subject, arguments: Namespace) -> tuple[list[Setup], Config]:
@@ -78,7 +84,20 @@ def subject_setups(subject: Subject, arguments: Namespace) -> tuple[list[Setup],
         arguments.option = options + arguments.option
         if not arguments.npu:
             arguments.target = arguments.target or recorded.target
+    if subject.case.graph.is_compiled:
+        arguments.npu = [_npu_of(subject.case, arguments.npu or [])]
     return read_setups(arguments, [recorded.npu if recorded else DEFAULT_NPU])
+
+
+def _npu_of(compiled: Case, asked: list[str]) -> str:
+    from opconform.targets.sim import compiled_npu
+
+    npu = compiled_npu(compiled.graph)
+    if npu is None and len(asked) != 1:
+        raise UsageError(f"{compiled.id} is compiled, but does not say for which NPU; give one --npu")
+    if npu and (others := [name for name in asked if name.lower() != npu]):
+        raise UsageError(f"{compiled.id} is compiled for {npu}, so --npu cannot be {others[0]}")
+    return npu or asked[0]
 
 
 def _refuse_local_build(compiler: str) -> None:

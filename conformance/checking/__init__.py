@@ -1,0 +1,1 @@
+"""`opconform check`: what becomes of each layer of a model, why, and what to change."""
