@@ -109,6 +109,9 @@ class RunWriter:
 
     def __init__(self, folder: Path, info: RunInfo, *, resume: bool = False) -> None:
         self.folder, self.info = folder, info
+        if not resume and (taken := [name for name in _OUR_NAMES if os.path.lexists(folder / name)]):
+            hint = "--resume to finish that run, or another --out" if INFO in taken else "another --out"
+            raise UsageError(f"{folder} already holds {taken[0]}; give {hint}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock = FileLock(folder / _LOCK, blocking=False, thread_local=False)
@@ -117,10 +120,6 @@ class RunWriter:
             raise UsageError(f"another run is writing to {folder}") from None
         except OSError as error:
             raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
-        if not resume and (taken := [name for name in _OUR_NAMES if os.path.lexists(folder / name)]):
-            self._lock.release()
-            hint = "--resume to finish that run, or another --out" if INFO in taken else "another --out"
-            raise UsageError(f"{folder} already holds {taken[0]}; give {hint}")
         self.save_info()
         (folder / FAILURES).mkdir(exist_ok=True)
         self._results = (folder / RESULTS).open("a+b", buffering=0)
