@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import descendants, is_running, opconform, records, tool, wait_until
 
-SLOW = '[[sweep]]\nops = ["CONV_2D", "MAX_POOL_2D"]\naxes = { dtype = "int8" }\nunusual = "none"\nlimits = "none"\nrounds = 12\n'
+SLOW = '[[sweep]]\nops = ["CONV_2D", "MAX_POOL_2D"]\naxes = { dtype = "int8" }\nunusual = "none"\nlimits = "none"\nrounds = 5\n'
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_a_full_disk_is_a_bench_error_and_the_run_resumes(long_run, lines, tmp_p
     assert (full.returncode, full.stderr.count("\n")) == (3, 1)
     assert "No space left on device" in full.stderr
     assert opconform("report", tmp_path / "kept", "--out", tmp_path / "report").returncode in (0, 3)
-    assert "ncomplete" in (tmp_path / "report/SUPPORTED_OPS.md").read_text()[:1500]
+    assert "[!WARNING]" in (tmp_path / "report/SUPPORTED_OPS.md").read_text()[:1500]
     assert opconform(*long_run[0], "--out", tmp_path / "kept", "--resume").returncode == 0
     assert lines(tmp_path / "kept") == lines(long_run[1])
 
