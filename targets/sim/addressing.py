@@ -54,7 +54,7 @@ def piece(
     return Piece(address, shape, strides, start, end, place)
 
 
-class Area(Struct, gc=False):
+class Area(Struct, gc=False, eq=False):
     """Memory that an operation reads or writes."""
 
     name: str

@@ -13,6 +13,7 @@ from opconform.targets.sim.addressing import Area, Piece, region_name
 from opconform.targets.sim.errors import Fault, Unknown
 
 MOST_BYTES = 2**29
+_MOST_REMEMBERED = 256
 _WRITTEN = b"\xff"
 _FLAG_TYPES = {size: np.dtype(f"i{size}") for size in (1, 2, 4)}
 
@@ -77,6 +78,11 @@ class Memory:
     def __init__(self, regions: dict[int, Region], sets: int) -> None:
         self._regions = regions
         self.sets = sets
+        self._checked: dict[Area, Array] = {}
+        """Views of areas that are within bounds and written, which they stay until a transfer."""
+
+    def check_writable(self, area: Area) -> None:
+        self._writable(area)
 
     def region(self, area: Area, verb: str) -> Region:
         region = self._regions.get(area.region)
@@ -91,9 +97,11 @@ class Memory:
 
     def read(self, area: Area) -> Array:
         """The elements, with the input set as the first axis. It may be a view of the memory."""
+        if area in self._checked:
+            return self._checked[area]
         region = self._readable(area)
         if not area.pieces[0].place:
-            return self._view(region, area, area.pieces[0])
+            return self._remember(area, self._view(region, area, area.pieces[0]))
         values = np.empty((self.sets, *area.shape), area.dtype)
         for part in area.pieces:
             view = self._view(region, area, part)
@@ -108,11 +116,17 @@ class Memory:
             raise Fault(f"data that depends on the input has overwritten the {area}")
         return data
 
-    def write(self, area: Area, region: Region, values: Array) -> None:
-        """`region` is what `writable` gave."""
+    def write(self, area: Area, values: Array) -> None:
+        if area in self._checked:
+            self._checked[area][...] = values
+            return
+        region = self._writable(area)
         for part in area.pieces:
             view = self._view(region, area, part)
-            view[...] = values[part.place].reshape(view.shape) if part.place else values
+            if part.place:
+                view[...] = values[part.place].reshape(view.shape)
+            else:
+                self._remember(area, view)[...] = values
         written = region.written
         if written and written.find(0, region.start + area.start, region.start + area.end) >= 0:
             for part in area.pieces:
@@ -122,20 +136,27 @@ class Memory:
         """Transfers are rounded up, so they may move unwritten bytes, which then stay unwritten."""
         if 0 in source.shape:
             return
-        origin, goal = self.region(source, "reads"), self.writable(destination)
+        origin, goal = self.region(source, "reads"), self._writable(destination)
+        self._checked.clear()
         (taken,), (given,) = source.pieces, destination.pieces
         self._view(goal, destination, given)[...] = self._view(origin, source, taken)
         _flags(goal, destination, given)[...] = (
             -1 if origin.written is None else _flags(origin, source, taken)
         )
 
-    def writable(self, area: Area) -> Region:
+    def _writable(self, area: Area) -> Region:
         region = self.region(area, "writes")
         if region.written is None:
             raise Fault(f"it writes the {area}, which holds the model's constants")
         if prod(area.shape) * area.item > area.end - area.start:
             raise Unknown(f"the {area} overlaps itself, and sim does not know which write comes last")
         return region
+
+    def _remember(self, area: Area, view: Array) -> Array:
+        if len(self._checked) > _MOST_REMEMBERED:
+            self._checked.clear()
+        self._checked[area] = view
+        return view
 
     def _readable(self, area: Area) -> Region:
         region = self.region(area, "reads")

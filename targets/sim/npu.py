@@ -18,11 +18,12 @@ from opconform.targets.sim.hazards import Pipeline
 from opconform.targets.sim.memory import Memory, Region
 from opconform.targets.sim.operations import Convolution, Elementwise, Kernel, Transfer, Wait, Windowed
 from opconform.targets.sim.sizes import BANK_BYTES, TABLE_BANKS, Size
-from opconform.targets.sim.weights import Order, read_records, read_weights, weight_order
+from opconform.targets.sim.weights import Order, interleave_cores, read_records, read_weights, weight_order
 from opconform.targets.sim.windows import combine_windows, convolve, padded_input, scale_pool, windows
 
 _TILE_ELEMENTS = 2**18
 _MOST_ELEMENTS = 2**28
+_MOST_UNPACKED_BYTES = 2**24
 
 
 class Npu:
@@ -33,6 +34,7 @@ class Npu:
         self._memory = Memory(regions | {SHRAM: shram}, sets)
         self._size, self._doubts, self._pipeline = size, doubts, Pipeline(size)
         self._unpacked: dict[tuple[bytes, Order], Array] = {}
+        self._unpacked_bytes = 0
 
     def run(self, commands: bytes) -> None:
         for operation in decode(commands, self._size):
@@ -55,11 +57,8 @@ class Npu:
     def _run_kernel(self, kernel: Kernel) -> None:
         memory, ofm = self._memory, kernel.ofm
         check_kernel(kernel, self._size)
-        goal = memory.writable(ofm)
-        # Strides of zero let a small region hold an IFM of any size.
-        if prod(kernel.ifm.shape) > _MOST_ELEMENTS:
-            memory.region(kernel.ifm, "reads")
-            raise Unknown(f"sim holds feature maps of up to {_MOST_ELEMENTS} elements")
+        if prod(kernel.ifm.shape) > _TILE_ELEMENTS or prod(ofm.shape) > _TILE_ELEMENTS:
+            self._check_large(kernel)
         table = memory.read_constant(kernel.output.table) if kernel.output.table else b""
         if isinstance(kernel, Elementwise):
             values = self._elementwise(kernel, table)
@@ -72,9 +71,16 @@ class Npu:
         for area in kernel.feature_maps[1:]:
             if area.may_overlap(ofm):
                 check_in_place(kernel, area)
-        memory.write(ofm, goal, values)
+        memory.write(ofm, values)
         if self._lends_tables and not table:
             self._tables.forget()
+
+    def _check_large(self, kernel: Kernel) -> None:
+        """Before any work is done: damaged registers can describe far more than memory holds."""
+        self._memory.check_writable(kernel.ofm)
+        self._memory.region(kernel.ifm, "reads")
+        if prod(kernel.ifm.shape) > _MOST_ELEMENTS:
+            raise Unknown(f"sim holds feature maps of up to {_MOST_ELEMENTS} elements")
 
     def _elementwise(self, kernel: Elementwise, table: bytes) -> Array:
         ifm, ifm2 = self._memory.read(kernel.ifm), self._memory.read(kernel.ifm2) if kernel.ifm2 else None
@@ -96,26 +102,30 @@ class Npu:
         return self._in_tiles(kernel, table, compute, combined.shape[3])
 
     def _convolution(self, kernel: Convolution, table: bytes) -> Array:
-        channels, cores = kernel.ofm.shape[2], kernel.cores
-        streams = [self._core_weights(kernel, core) for core in range(len(kernel.weights))]
+        shares = [self._core_share(kernel, core) for core in range(len(kernel.weights))]
+        weights, records = shares[0] if len(shares) == 1 else map(interleave_cores, *shares)
         patches = windows(kernel, padded_input(kernel, self._memory.read(kernel.ifm)))
-        weights = np.empty((*streams[0].shape[:3], channels), patches.dtype)
-        records = np.empty((3, channels), np.int64)
-        for core, (stream, area) in enumerate(zip(streams, kernel.records, strict=True)):
-            weights[..., core::cores] = stream
-            records[:, core::cores] = read_records(area, self._memory.read_constant(area), stream.shape[3])
 
         def compute(tile: tuple[slice, ...]) -> Array:
             return convolve(kernel, patches[tile], weights, records, self._doubts)
 
+        channels = kernel.ofm.shape[2]
         return self._in_tiles(kernel, table, compute, max(channels, weights.size // channels))
 
-    def _core_weights(self, kernel: Convolution, core: int) -> Array:
-        area = kernel.weights[core]
-        key = self._memory.read_constant(area), weight_order(kernel, core, self._size.output_group)
-        if key not in self._unpacked:  # The stripes of one layer share their weights.
-            self._unpacked[key] = read_weights(kernel, area, *key)
-        return self._unpacked[key]
+    def _core_share(self, kernel: Convolution, core: int) -> tuple[Array, Array]:
+        """One core's weights and records."""
+        weights, records = kernel.weights[core], kernel.records[core]
+        stream, order = (
+            self._memory.read_constant(weights),
+            weight_order(kernel, core, self._size.output_group),
+        )
+        # The stripes of one layer share their weights.
+        if (unpacked := self._unpacked.get((stream, order))) is None:
+            unpacked = self._unpacked[stream, order] = read_weights(kernel, weights, stream, order)
+            self._unpacked_bytes += unpacked.nbytes
+            if self._unpacked_bytes > _MOST_UNPACKED_BYTES:
+                self._unpacked, self._unpacked_bytes = {}, 0
+        return unpacked, read_records(records, self._memory.read_constant(records), order.outputs)
 
     def _in_tiles(
         self, kernel: Kernel, table: bytes, compute: Callable[[tuple[slice, ...]], Array], pixel_cost: int

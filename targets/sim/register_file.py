@@ -41,15 +41,15 @@ _BUILT_IN = {0: None, 3: "tanh", 4: "sigmoid"}
 _TABLES = range(16, 24)
 _TABLE_BYTES = {1: 256, 2: 2048, 4: 1024}
 """By the size of an OFM element."""
-_MAP_FIELDS = "PRECISION REGION ZERO_POINT HEIGHT0_M1 HEIGHT1_M1 WIDTH0_M1 STRIDE_Y STRIDE_X STRIDE_C".split()  # noqa: SIM905
+_MAP_FIELDS = (
+    *("PRECISION", "REGION", "ZERO_POINT", "HEIGHT0_M1", "HEIGHT1_M1", "WIDTH0_M1"),
+    *("STRIDE_Y", "STRIDE_X", "STRIDE_C", "BASE0", "BASE1", "BASE2", "BASE3"),
+)
 _MAP_REGISTERS = {
-    name: (
-        itemgetter(*(getattr(reg, f"{name}_{field}") for field in _MAP_FIELDS)),
-        itemgetter(*(getattr(reg, f"{name}_BASE{tile}") for tile in range(4))),
-        size_bit,
-    )
-    for name, size_bit in (("IFM", 2), ("IFM2", 2), ("OFM", 1))
+    name: itemgetter(*(getattr(reg, f"{name}_{field}") for field in _MAP_FIELDS))
+    for name in ("IFM", "IFM2", "OFM")
 }
+_MOST_REMEMBERED = 256
 _SHAPES = itemgetter(
     *(reg.OFM_HEIGHT_M1, reg.OFM_WIDTH_M1, reg.OFM_DEPTH_M1),
     *(reg.OFM_BLOCK_HEIGHT_M1, reg.OFM_BLOCK_WIDTH_M1, reg.OFM_BLOCK_DEPTH_M1),
@@ -66,6 +66,9 @@ class RegisterFile:
         self.values = _RESET.copy()
         self._size = size
         self._address_mask = (1 << (40 if size.is_u65 else 32)) - 1
+        # The operations of one stream mostly repeat each other's registers.
+        self._feature_maps: dict[tuple[str, Shape, tuple[int, ...]], FeatureMap] = {}
+        self._outputs: dict[tuple[int, ...], Output] = {}
 
     def operation(self, code: int, name: str, number: int, offset: int) -> Operation:
         if code == reg.DMA_START:
@@ -146,10 +149,21 @@ class RegisterFile:
         return byte_range(name, values[region], values[base] & self._address_mask, values[length] & _WORD)
 
     def _feature_map(self, name: str, shape: Shape) -> FeatureMap:
-        fields, base_fields, size_bit = _MAP_REGISTERS[name]
-        precision, region, zero_point, height0, height1, width0, step_y, step_x, step_c = fields(self.values)
-        bases = base0, base1, base2, base3 = base_fields(self.values)
-        signed, size, bricks = precision & 1, precision >> size_bit & 3, precision & 0x40 != 0
+        key = name, shape, _MAP_REGISTERS[name](self.values)
+        if (known := self._feature_maps.get(key)) is None:
+            if len(self._feature_maps) > _MOST_REMEMBERED:
+                self._feature_maps.clear()
+            known = self._feature_maps[key] = self._new_feature_map(*key)
+        return known
+
+    def _new_feature_map(self, name: str, shape: Shape, fields: tuple[int, ...]) -> FeatureMap:
+        precision, region, zero_point, height0, height1, width0, step_y, step_x, step_c = fields[:9]
+        bases = base0, base1, base2, base3 = fields[9:]
+        signed, size, bricks = (
+            precision & 1,
+            precision >> (1 if name == "OFM" else 2) & 3,
+            precision & 0x40 != 0,
+        )
         if size == _RESERVED:
             raise Fault(f"{name}_PRECISION is {precision:#x}, which has a reserved element size")
         if (step_y | step_x | step_c | base0 | base1 | base2 | base3) >> 31:
@@ -167,7 +181,14 @@ class RegisterFile:
         return value - self._address_mask - 1 if value > self._address_mask // 2 else value
 
     def _output(self, item: int) -> Output:
-        precision, scale, activation, low, high = _OUTPUT(self.values)
+        fields = _OUTPUT(self.values)
+        if (known := self._outputs.get(fields)) is None:
+            known = self._outputs[fields] = self._new_output(item, *fields)
+        return known
+
+    def _new_output(
+        self, item: int, precision: int, scale: int, activation: int, low: int, high: int
+    ) -> Output:
         signed, rounding, function, clamp = precision & 1, precision >> 14, activation & 31, activation >> 12
         if rounding == _RESERVED:
             raise Fault(f"OFM_PRECISION is {precision:#x}, which has a reserved rounding mode")

@@ -1,6 +1,7 @@
 """A convolution's weights and its per-channel records, from the NPU's order to plain arrays."""
 
-import struct
+import ctypes
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
@@ -139,13 +140,29 @@ def read_records(area: Area, stream: bytes, channels: int) -> Array:
     return fields
 
 
+def interleave_cores(even: Array, odd: Array) -> Array:
+    """Two cores take the output channels in turn."""
+    both = np.empty((*even.shape[:-1], even.shape[-1] + odd.shape[-1]), even.dtype)
+    both[..., ::2], both[..., 1::2] = even, odd
+    return both
+
+
 def _decode(stream: bytes, what: str) -> Array:
+    codec, values = _codec(), ctypes.c_void_p()
+    announce(DECODING + what)
+    count = codec.mlw_decode(stream, len(stream), ctypes.byref(values), 0) if stream else 0
+    flat = np.frombuffer(ctypes.string_at(values, 2 * count), np.int16)
+    codec.mlw_free_outbuf(values)
+    announce("")
+    return flat
+
+
+@cache
+def _codec() -> ctypes.CDLL:
+    """Vela's decoder. Its Python function makes an object of each weight, which takes far more memory."""
     from ethosu import mlw_codec
 
-    announce(DECODING + what)
-    values = mlw_codec.decode(bytearray(stream)) if stream else []
-    announce("")
-    return np.frombuffer(struct.pack(f"{len(values)}h", *values), np.int16)
+    return ctypes.CDLL(mlw_codec.__file__)
 
 
 def _sub_kernels(axis: Axis, limit: int) -> tuple[int, ...]:

@@ -13,6 +13,8 @@ from opconform.targets.sim.operations import REPEAT, TRUNCATE, Axis, Convolution
 _LARGEST_WEIGHT = 255
 _LOWEST = -(2**30)
 _SMALL = 2**16
+"""A pool with more inputs than this saves memory by working in 32 bits."""
+_WIDENED_WEIGHTS = 2**20
 
 
 def padded_input(kernel: Windowed, ifm: Array) -> Array:
@@ -65,13 +67,20 @@ def convolve(kernel: Convolution, patches: Array, weights: Array, records: Array
     if kernel.output.scale:
         raise Unknown("sim does not know how a convolution uses the global scale")
     if kernel.depthwise:
-        sums = np.einsum("syxijc,ijc->syxc", patches, weights[:, :, 0])
+        sums = np.einsum("syxijc,ijc->syxc", patches, weights[:, :, 0].astype(patches.dtype))
     else:
         matrix = weights.reshape(-1, weights.shape[3])
-        sums = (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
+        sums = _product(patches.reshape(-1, len(matrix)), matrix).reshape(*patches.shape[:3], -1)
     sums = _accumulated(kernel, sums.astype(np.int64), _sum_bound(kernel), doubts)
     sums += records[0]
     return scale(sums, 2**41, records[1], records[2], kernel.output.rounding)
+
+
+def _product(rows: Array, matrix: Array) -> Array:
+    """A large layer's weights are widened a few columns at a time."""
+    step = max(1, _WIDENED_WEIGHTS // len(matrix))
+    parts = [rows @ matrix[:, at : at + step].astype(rows.dtype) for at in range(0, matrix.shape[1], step)]
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 def combine_windows(kernel: Windowed, padded: Array) -> Array:
