@@ -38,7 +38,7 @@ def faults_toml(entries: Sequence[FaultEntry]) -> str:
 def propose_rules(
     records: Sequence[Record], build: Build, *, broad: bool = False, versions: str | None = None
 ) -> Iterator[FaultEntry]:
-    """For the records of one build. A narrow rule fits no case that was right; a broad one fits a likely cause."""
+    """For one build. A narrow rule fits no case that was right; a broad one fits a likely cause."""
     right: dict[Chain, dict[str, Record]] = defaultdict(dict)
     for record in records:
         if record.outcome in RIGHT:

@@ -1,11 +1,9 @@
 """SUPPORTED_OPS.md. It holds nothing but results and versions, so the same results give the same bytes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from opconform.harness.patterns.causes import gist
 from opconform.harness.patterns.rule import counted, listing
-from opconform.harness.result import Outcome
 from opconform.reports import audit
 from opconform.reports.columns import merge_equal, target_meaning
 from opconform.reports.limits import Limit
@@ -31,7 +29,8 @@ _WHAT_PASSES = (
 )
 _HOW_TO_READ = (
     "Limits are inferred from where the compiler put each operator when it was alone in a model, "
-    "and all limits of an operator apply together. Each range was tested; nothing is claimed beyond it."
+    "and all limits of an operator apply together. Each range was tested; nothing is claimed beyond it. "
+    "An effective stride is the stride, or 1 where the output has one row or column."
 )
 
 
@@ -139,18 +138,17 @@ def _operator_body(report: Report, sheet: Sheet, row: str) -> Iterator[str]:
     records = sheet.by_row[row]
     yield from (markdown(tally(sheet, records)), "")
     if limits := report.limits(sheet, row):
-        refusing = any(record.outcome is Outcome.REFUSED for record in records)
-        beyond = "Turned down" if refusing or not sheet.uses_npu else "On the CPU"
-        headings = ["On the NPU" if sheet.uses_npu else "Accepted", beyond, "The compiler's reason"]
-        yield from table_lines(headings, _limit_rows(limits))
-    if notes := remarks(records):
-        yield from (*(f"- {markdown(note)}" for note in notes), "")
+        yield from ("On the NPU:" if sheet.uses_npu else "Accepted:", "")
+        yield from (*(f"- {markdown(limit.brief)}" for limit in limits), "")
+        rows = [
+            (markdown(limit.within), markdown(limit.beyond), f"{limit.cases:,}", _reasons(limit))
+            for limit in limits
+        ]
+        headings = ["Limit", "Turned down", "Cases", "The compiler's reason"]
+        yield from folded("What was turned down, and why", table_lines(headings, rows))
+    for note in remarks(records):
+        yield from (markdown(note), "")
 
 
-def _limit_rows(limits: Sequence[Limit]) -> Iterator[list[str]]:
-    last = None
-    for limit in limits:
-        beyond = f"{limit.beyond or 'no pattern found'} ({counted(limit.cases, 'case')})"
-        reason = "as above" if gist(limit.reason) == last else limit.reason
-        last = gist(limit.reason)
-        yield [markdown(limit.within), markdown(beyond), markdown(reason)]
+def _reasons(limit: Limit) -> str:
+    return "<br>".join(map(markdown, limit.reasons))

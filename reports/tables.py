@@ -88,7 +88,7 @@ def _setup(report: Report, sheet: Sheet) -> dict[str, Any]:
 
 
 def _limit(limit: Limit) -> dict[str, Any]:
-    return {name: getattr(limit, name) for name in ("within", "beyond", "reason", "cases", "example")}
+    return {name: getattr(limit, name) for name in ("within", "beyond", "reasons", "cases", "example")}
 
 
 def _counts(cell: Cell) -> dict[str, int]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -75,13 +74,12 @@ def plain(text: str, style: str = "") -> Text:
 
 def _print_finding(finding: Finding, console: Console, style: str) -> None:
     label = plain(finding.label, style) + " " if finding.label else Text()
-    console.print(
-        Padding(Text.assemble("• ", label, plain(finding.title, "bold")), (0, 0, 0, 2), expand=False)
-    )
-    for line in filter(None, ("; ".join(finding.details), finding.quote)):
-        console.print(Padding(plain(line), (0, 0, 0, 4), expand=False))
-    if finding.command:  # Never wrapped, so that it can be pasted.
-        console.print(Text("    ") + plain(finding.command, "cyan"), soft_wrap=True)
+    lines = [label + plain(finding.title, "bold"), plain("; ".join(finding.details)), plain(finding.quote)]
+    if console.is_terminal:  # A log is better left unwrapped, for searching.
+        lines = [part for line in lines for part in line.wrap(console, console.width - 4)]
+    lines.append(plain(finding.command, "cyan"))
+    for number, line in enumerate(filter(None, lines)):
+        console.print(Text("    " if number else "  • ") + line, soft_wrap=True)
 
 
 def _tally(report: Report, sheet: Sheet) -> dict[str, Counter[str]]:

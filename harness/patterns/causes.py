@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,11 @@ from opconform.harness.patterns.table import Table
 from opconform.harness.records import Node, Record
 
 _MOST_SEQUENCE_PATTERNS = 30
+_VARIABLE = re.compile(
+    r"""'[^' ]*' | "[^" ]*" | \([^()]*\)
+    | \b0x[0-9a-fA-F]+ | (?<![A-Za-z_\d])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?""",
+    re.VERBOSE,
+)
 
 
 @dataclass
@@ -124,13 +129,10 @@ def wording_key(pattern: Pattern) -> tuple[object, ...]:
     return (len(pattern.ops), pattern.in_sequence, *map(str, pattern.rule), *plain)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def gist(message: str) -> str:
-    """A message without the numbers and quoted names that vary from case to case."""
-    text = re.sub(
-        r"'[^' ]*'|\"[^\" ]*\"|\b0x[0-9a-fA-F]+|(?<![A-Za-z_\d])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "#", message
-    )
-    return re.sub(r"#(?:(?:, ?|x| )#)+", "#", text)
+    """A message with `#` for the numbers, quoted names and asides that vary from case to case."""
+    return re.sub(r"#(?:(?:, ?|x| )#)+", "#", _VARIABLE.sub("#", message))
 
 
 def _by_name(records: Iterable[Record]) -> dict[str, list[Record]]:

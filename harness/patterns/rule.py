@@ -1,6 +1,7 @@
 """A conjunction of conditions on traits, and its wording."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import log2
 from typing import Any
 
 from msgspec import Struct
@@ -54,8 +55,10 @@ def matches(rule: Rule, traits: Mapping[str, Any]) -> bool:
 def phrase(trait: str, values: Sequence[Any], ordered: bool) -> str:
     """Such as `stride width 4 to 8`, `SAME padding`, `int8 or uint8`, `no broadcasting`."""
     name = label(trait)
+    if len(values) == 1 and values[0] is False and name.startswith("constant "):
+        return name.replace("constant", "variable")
     if len(values) == 1 and (isinstance(values[0], bool) or values[0] is None):
-        return name if values[0] else f"no {name.removeprefix('a ').removesuffix(' type')}"
+        return name if values[0] else f"no {name.removesuffix(' type')}"
     text = span(values) if ordered else listing(map(value_text, values), "or")
     return text if trait in _BARE else f"{text} {name}" if trait in _VALUE_FIRST else f"{name} {text}"
 
@@ -70,6 +73,11 @@ def value_text(value: Any) -> str:
         return f"[{', '.join(map(value_text, value))}]"
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, int) and abs(value) >= 2**24 - 1:
+        exponent = round(log2(abs(value)))
+        if abs(offset := abs(value) - 2**exponent) <= 1:
+            sign = "-" if value < 0 else ""
+            return f"{sign}2^{exponent}" + (f"{-offset if sign else offset:+}" if offset else "")
     return "none" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 

@@ -39,7 +39,7 @@ def shared(table: Table, wanted: Rows, others: Rows, hint: str = "") -> Conditio
 
 
 def enclose(table: Table, wanted: Rows, others: Rows) -> Conditions:
-    """However long it takes: a conjunction that the first wanted row meets, and as few of `others` as can be."""
+    """A conjunction of any length that the first wanted row meets, and as few of `others` as can be."""
     possible = table.count(wanted[:1]) == 1
     conditions: list[int] = []
     while len(others):

@@ -143,9 +143,9 @@ def _rank(trait: str) -> tuple[int, str]:
     return _RANKS.get(trait, len(_RANKS) + trait.startswith(AXIS)), trait
 
 
-def _natural(value: Any) -> list[str]:
-    """A key that puts int8 before int16."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(value))]
+def _natural(value: Any) -> tuple[list[int], str]:
+    """A key that puts int8 and uint8 before int16."""
+    return [int(digits) for digits in re.findall(r"\d+", str(value))], str(value)
 
 
 def _stems(text: str) -> set[str]:

@@ -11,12 +11,22 @@ from typing import Any
 AXIS = "axis:"
 
 # Where two traits tell the same story, the earlier one tells it.
+_STEP_H, _STEP_W = "stride_h if out_shape[1] > 1 else 1", "stride_w if out_shape[2] > 1 else 1"
+_STEP = f"max({_STEP_H}, {_STEP_W})"
+_SAME_QUANTIZATION = "scales[0] == out_scale and zero_points[0] == out_zero_point"
+_ALL_SAME_QUANTIZATION = (
+    "all(s == out_scale for s in scales) and all(z == out_zero_point for z in zero_points)"
+)
+_LOWEST_RANK = "min(len(s) for s in input_shapes)"
 LABELS = {
     "dtype": "type",
     "padding": "padding",
     "stride_h": "stride height",
     "stride_w": "stride width",
     "max(stride_h, stride_w)": "stride",
+    _STEP_H: "effective stride height",
+    _STEP_W: "effective stride width",
+    _STEP: "effective stride",
     "kernel_h": "kernel height",
     "kernel_w": "kernel width",
     "max(kernel_h, kernel_w)": "kernel side",
@@ -34,93 +44,128 @@ LABELS = {
     "weight_dtype": "weight type",
     "bias_dtype": "bias type",
     "bias_bits": "bias bits",
+    "bias_max": "largest bias",
+    "bias_min": "smallest bias",
     "per_channel": "per-channel scales",
     "rank": "rank",
+    _LOWEST_RANK: "lowest input rank",
     "len(out_shape)": "output rank",
     "prod(shape[:-3])": "batch",
+    "prod(shape)": "input elements",
+    "max(shape)": "longest input axis",
     "shape[-3]": "input height",
     "shape[-2]": "input width",
     "shape[-1]": "input depth",
+    "max(out_shape)": "longest output axis",
     "out_shape[-3]": "output height",
     "out_shape[-2]": "output width",
     "out_shape[-1]": "output depth",
-    "max(shape)": "longest input axis",
-    "max(out_shape)": "longest output axis",
-    "prod(shape)": "input elements",
     "weight_sum": "weight sum",
+    "all(constant_inputs[1:2])": "constant weights",
+    "all(constant_inputs[2:])": "constant bias",
+    "all(constant_inputs[3:])": "constant bias",
+    "all(constant_inputs[1:])": "constant parameters",
+    "constant_inputs[0]": "constant first input",
+    "constant_inputs[1]": "constant second input",
+    "input_shapes[0] != input_shapes[1]": "broadcasting",
+    _SAME_QUANTIZATION: "equal input and output quantization",
+    _ALL_SAME_QUANTIZATION: "equal quantization of all tensors",
+    "prod(shape[a] for a in axes)": "reduced elements",
+    "max(shape[a] for a in axes)": "longest reduced axis",
+    "rank - 1 in axes": "work along the depth",
+    "rank - 4 in axes": "work along the batch",
+    "min(shape[-3:])": "least of height, width and depth",
+    "max(slice_strides)": "largest slice stride",
+    "min(slice_strides)": "smallest slice stride",
     "max(pads)": "widest padding",
     "zero_points[0]": "input zero point",
     "out_zero_point": "output zero point",
-    "scales[0] == out_scale and zero_points[0] == out_zero_point": "equal input and output quantization",
-    "input_shapes[0] != input_shapes[1]": "broadcasting",
-    "constant_inputs[0]": "a constant first input",
-    "constant_inputs[1]": "a constant second input",
-    "constant_inputs[2]": "a constant third input",
-    "prod(shape[a] for a in input_values[1])": "reduced elements",
-    "max(shape[a] for a in input_values[1])": "longest reduced axis",
-    "any(a % rank == rank - 1 for a in input_values[1])": "reduction over depth",
-    "min(shape[-3:])": "smallest of height, width and depth",
 }
+PEAKS = frozenset({"bias_max", "weight_sum"})
+"""Only the top of their range tells a reader anything."""
+
 _UNSPOKEN = frozenset({"op", "out_scale", "filter_height", "filter_width"})
-_REDUCTIONS = frozenset(
-    {"MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"}
-)
-_BROADCASTING = frozenset({"ADD", "SUB", "MUL", "DIV", "MINIMUM", "MAXIMUM", "SQUARED_DIFFERENCE", "PRELU"})
+_REDUCTIONS = ("MEAN", "SUM", "REDUCE_", "ARG_")
+_PAIRS = (("stride_h", "stride_w"), ("kernel_h", "kernel_w"), ("dilation_h_factor", "dilation_w_factor"))
+_SIDES = [(name, axis, f"{name}[{axis}]") for name in ("shape", "out_shape") for axis in (-3, -2, -1)]
+
+Traits = dict[str, Hashable]
 
 
 def label(trait: str) -> str:
     return LABELS.get(trait) or trait.removeprefix(AXIS).replace("_", " ")
 
 
-def traits_of(facts: Mapping[str, Any], axes: Mapping[str, Any]) -> dict[str, Hashable]:
+def traits_of(facts: Mapping[str, Any], axes: Mapping[str, Any]) -> Traits:
     traits = {
         name: value for name, value in facts.items() if type(value) is not list and name not in _UNSPOKEN
     }
-    if (shape := facts.get("shape")) and (out_shape := facts.get("out_shape")) is not None:
-        _add_tensor_traits(traits, facts, shape, out_shape)
-    for first, second in (
-        ("stride_h", "stride_w"),
-        ("kernel_h", "kernel_w"),
-        ("dilation_h_factor", "dilation_w_factor"),
-    ):
-        if first in facts and second in facts:
-            traits[f"max({first}, {second})"] = max(facts[first], facts[second])
+    if "out_shape" in facts:
+        _add_shape_traits(traits, facts)
+        _add_input_traits(traits, facts)
     if "pads" in facts:
-        traits["kernel_h * kernel_w"] = facts["kernel_h"] * facts["kernel_w"]
-        traits["dilated_h * dilated_w"] = facts["dilated_h"] * facts["dilated_w"]
-        traits["max(pads)"] = max(facts["pads"])
+        _add_window_traits(traits, facts)
     for name, value in axes.items():
         if name != "op":
-            traits[AXIS + name] = _hashable(value)
+            traits[AXIS + name] = _hashable(value) if type(value) in (list, dict) else value
     return traits
 
 
-def _add_tensor_traits(
-    traits: dict[str, Hashable], facts: Mapping[str, Any], shape: list[int], out_shape: list[int]
-) -> None:
+def _add_shape_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
+    shape, out_shape = facts["shape"], facts["out_shape"]
     traits["len(out_shape)"] = len(out_shape)
     traits["prod(shape[:-3])"] = prod(shape[:-3])
     traits["prod(shape)"] = prod(shape)
-    for name, sizes in (("shape", shape), ("out_shape", out_shape)):
-        traits[f"max({name})"] = max(sizes, default=None)
-        for axis in (-3, -2, -1):
-            traits[f"{name}[{axis}]"] = sizes[axis] if len(sizes) >= -axis else None
-    scale, zero_point = facts["scales"][0], facts["zero_points"][0]
-    traits["zero_points[0]"] = zero_point
-    same = scale == facts["out_scale"] and zero_point == facts["out_zero_point"]
-    traits["scales[0] == out_scale and zero_points[0] == out_zero_point"] = same
-    for position, constant in enumerate(facts["constant_inputs"][:3]):
-        traits[f"constant_inputs[{position}]"] = constant
-    if len(shapes := facts["input_shapes"]) != 2:
+    traits["max(shape)"] = max(shape, default=None)
+    traits["max(out_shape)"] = max(out_shape, default=None)
+    for name, axis, trait in _SIDES:
+        traits[trait] = facts[name][axis] if len(facts[name]) >= -axis else None
+    if axes := facts.get("axes"):
+        traits["rank - 1 in axes"] = len(shape) - 1 in axes
+        traits["rank - 4 in axes"] = len(shape) - 4 in axes
+        if facts["op"].startswith(_REDUCTIONS):
+            traits["prod(shape[a] for a in axes)"] = prod(shape[axis] for axis in axes)
+            traits["max(shape[a] for a in axes)"] = max(shape[axis] for axis in axes)
+            traits["min(shape[-3:])"] = min(shape[-3:])
+    if steps := facts.get("slice_strides"):
+        traits["max(slice_strides)"], traits["min(slice_strides)"] = max(steps), min(steps)
+
+
+def _add_input_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
+    scales, zero_points, constant = facts["scales"], facts["zero_points"], facts["constant_inputs"]
+    same = [
+        pair == (facts["out_scale"], facts["out_zero_point"])
+        for pair in zip(scales, zero_points, strict=True)
+    ]
+    traits["zero_points[0]"] = zero_points[0]
+    traits[_SAME_QUANTIZATION] = same[0]
+    if len(constant) < 2:
         return
-    if facts["op"] in _BROADCASTING:
+    if "weight_dtype" in facts:
+        bias = 3 if facts["op"] == "TRANSPOSE_CONV" else 2
+        traits["all(constant_inputs[1:2])"] = constant[1]
+        traits[f"all(constant_inputs[{bias}:])"] = all(constant[bias:])
+    elif (scales[0] is None) == (scales[1] is None) and len(set(facts["input_dtypes"][:2])) == 1:
+        shapes = facts["input_shapes"]
+        traits["constant_inputs[0]"], traits["constant_inputs[1]"] = constant[:2]
         traits["input_shapes[0] != input_shapes[1]"] = shapes[0] != shapes[1]
-    elif facts["op"] in _REDUCTIONS and (axes := facts["input_values"][1]):
-        rank = len(shape)
-        traits["prod(shape[a] for a in input_values[1])"] = prod(shape[a % rank] for a in axes)
-        traits["max(shape[a] for a in input_values[1])"] = max(shape[a % rank] for a in axes)
-        traits["any(a % rank == rank - 1 for a in input_values[1])"] = any(a % rank == rank - 1 for a in axes)
-        traits["min(shape[-3:])"] = min(shape[-3:])
+        traits[_LOWEST_RANK] = min(map(len, shapes))
+        traits[_ALL_SAME_QUANTIZATION] = all(same)
+    else:
+        traits["all(constant_inputs[1:])"] = all(constant[1:])
+
+
+def _add_window_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
+    for first, second in _PAIRS:
+        if first in facts and second in facts:
+            traits[f"max({first}, {second})"] = max(facts[first], facts[second])
+    traits["kernel_h * kernel_w"] = facts["kernel_h"] * facts["kernel_w"]
+    traits["dilated_h * dilated_w"] = facts["dilated_h"] * facts["dilated_w"]
+    traits["max(pads)"] = max(facts["pads"])
+    # A stride is never taken where the output has one row or column, and compilers make use of that.
+    down = traits[_STEP_H] = facts.get("stride_h", 1) if facts["out_shape"][1] > 1 else 1
+    across = traits[_STEP_W] = facts.get("stride_w", 1) if facts["out_shape"][2] > 1 else 1
+    traits[_STEP] = max(down, across)
 
 
 def _hashable(value: Any) -> Hashable:

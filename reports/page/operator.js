@@ -26,9 +26,9 @@ function limitCards(op, setups) {
     const headings = [same[0].uses_npu ? "On the NPU" : "Accepted", "Turned down", "The compiler's reason"];
     const row = (limit) => [
       el("b", {}, limit.within),
-      [`${limit.beyond || "no pattern found"} `,
+      [`${limit.beyond} `,
         el("a", { href: address({ ...view(), case: limit.example }) }, `(${counted(limit.cases, "case")})`)],
-      limit.reason,
+      limit.reasons.map((reason) => el("div", { class: "reason", title: reason }, reason)),
     ];
     return card(
       quiet(same.map((setup) => setup.title).join("; ")),

@@ -31,7 +31,9 @@ class Imaginary:
         for own, node in zip(facts, nodes, strict=True):
             shape = [1, 8, 8, node["depth"]]
             own.update(shape=shape, out_shape=shape, input_shapes=[shape], constant_inputs=[False])
-            own.update(scales=[0.5], zero_points=[0], out_scale=0.5, out_zero_point=0)
+            own.update(
+                input_dtypes=[node["dtype"]], scales=[0.5], zero_points=[0], out_scale=0.5, out_zero_point=0
+            )
         defaults = {
             "case": "+".join(",".join(map(str, [node["op"], *map(node.get, AXES)])) for node in nodes),
             "ops": [node["op"] for node in nodes],
