@@ -47,6 +47,7 @@ class Tvm(Compiler):
         self._options |= {choose("TVM option", name, self._options): v for name, v in setup.options.items()}
         self._options["pipeline"] = choose("TVM pipeline", self._options["pipeline"], _PIPELINES)
         self._target = _target(self._options["target"], on_host)
+        self.build.details.update(self._options)
         if setup.options and isinstance(failure := self.compile([known_answer_case()])[0], Failure):
             raise UsageError(f"TVM does not accept these options: {failure.reason}")
 
@@ -82,9 +83,7 @@ class Tvm(Compiler):
         if isinstance(reply, Raised):
             cause = _CAUSES.get(reply.message.partition(":")[0], Cause.COMPILER_BROKE)
             return Failure(cause, first_line(reply.message), reply.log)
-        return Artifact(
-            kind=self.kind, data=reply.value, placement="cpu", options=self._options, log=reply.log
-        )
+        return Artifact(kind=self.kind, data=reply.value, placement="cpu", log=reply.log)
 
 
 def first_line(message: str) -> str:

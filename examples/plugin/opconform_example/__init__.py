@@ -1,0 +1,1 @@
+"""An operator, a compiler and a target for opconform."""
