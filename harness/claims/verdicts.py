@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from opconform.harness.facts import Facts
-from opconform.harness.graph import Graph
+from opconform.harness.graph import NPU_OPERATOR, Graph
+from opconform.harness.npu_elementwise import is_npu_operation
 from opconform.harness.npus import NPUS
 from opconform.harness.result import ClaimVerdict
 from opconform.harness.rules import Condition
@@ -107,6 +108,8 @@ class Claims:
 
     def operator_verdicts(self, graph: Graph, facts: Sequence[Facts], npu: str) -> list[OperatorVerdict]:
         """One for each operator, in the graph's order. `facts` is `graph_facts(graph)`."""
+        if is_npu_operation(graph):  # Claims are about TFLite's operators.
+            return [OperatorVerdict(None, [])]
         trials = [_Trial(operator_facts, npu) for operator_facts in facts]
         verdicts = [
             self._alone(op.name, trial, npu) for op, trial in zip(graph.operators, trials, strict=True)
@@ -137,7 +140,7 @@ class Claims:
         if (rules := self.entries.get((npu, op))) is not None:
             broken = trial.broken([*self.baseline_rules(op, npu), *rules])
             return OperatorVerdict(not broken, broken)
-        if self.speaks_of is None or op in self.speaks_of:
+        if op != NPU_OPERATOR and (self.speaks_of is None or op in self.speaks_of):
             return OperatorVerdict(False, [f"{NO_ENTRY}: {op} is not listed as supported"])
         return OperatorVerdict(None, [])
 

@@ -19,9 +19,9 @@ needs_tvm = pytest.mark.skipif(not find_spec("tvm"), reason="the tvm extra is no
 AVERAGE = "AVERAGE_POOL_2D:height=12,stride_h=3"
 
 
-def tried(ids, target="host", **options):
+def tried(ids, place="host", **options):
     with open_benches(
-        [Setup(compiler="tvm", target=target, options=options)], Config(), prove=False
+        [Setup(compiler="tvm", target=place, options=options)], Config(), prove=False
     ) as benches:
         return judge([build_case(parse_case_id(text)) for text in ids], benches)
 

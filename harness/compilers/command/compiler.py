@@ -10,14 +10,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from opconform.harness.bench import Setup
+from opconform.harness.bench import NO_TARGET, Setup
 from opconform.harness.case import Case
 from opconform.harness.compilers.command.table import RELEASE, CompilerTable
 from opconform.harness.compilers.vela.compiler import Vela
 from opconform.harness.compilers.vela.log import cpu_reasons, failure_of, one_line
+from opconform.harness.compilers.vela.options import MEMORY_OPTIONS
 from opconform.harness.errors import BenchError, UsageError, choose
 from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure, Tolerance
 from opconform.harness.isolation import Died, Raised, Reply, Returned, shared_child
+from opconform.harness.npu_elementwise import is_npu_operation
 from opconform.harness.placement import tflite_artifact
 from opconform.harness.tflite.reader import MAX_MODEL_BYTES
 
@@ -71,8 +73,9 @@ class CommandCompiler(Compiler):
         rest = {name: value for name, value in setup.options.items() if name not in own}
         if _VELA_ARGUMENTS in self._command:
             return own, Vela("vela", setup.npu, rest, setup.time_limit)
-        if rest:
-            raise UsageError(f"the command has no placeholder for {', '.join(rest)}")
+        # Other targets ask for a memory layout, which such a command must have built in.
+        if unused := rest.keys() - (() if setup.target in ("sim", NO_TARGET) else MEMORY_OPTIONS):
+            raise UsageError(f"the command has no placeholder for {', '.join(sorted(unused))}")
         return own, None
 
     def _filled(self, template: list[str], vela_arguments: Sequence[str] = ()) -> list[str]:
@@ -125,6 +128,8 @@ class CommandCompiler(Compiler):
         return shared_child(_WORKER).map("run_command", calls, self._setup.time_limit)[0]
 
     def _compile(self, case: Case) -> Artifact | Failure:
+        if is_npu_operation(case.graph):
+            return Failure(Cause.CANNOT_TELL, "only Vela's own API can be asked for one NPU operation")
         with tempfile.TemporaryDirectory(prefix="opconform-", ignore_cleanup_errors=True) as folder:
             reply = self._run(self.command(case), folder, {_MODEL: case.model} | self.files(case))
             if failure := self._failure(reply, output := Path(folder, self._table.output)):

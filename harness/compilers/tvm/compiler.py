@@ -8,6 +8,7 @@ from importlib import metadata
 from opconform.harness.bare_metal import BARE_METAL
 from opconform.harness.bench import NO_TARGET, Setup
 from opconform.harness.case import Case
+from opconform.harness.compilers.vela.options import MEMORY_OPTIONS
 from opconform.harness.errors import BenchError, UsageError, choose
 from opconform.harness.interfaces import Artifact, Build, Cause, Compiler, Failure, Tolerance
 from opconform.harness.isolation import Died, Raised, Reply, shared_child
@@ -44,11 +45,13 @@ class Tvm(Compiler):
         self.kind = HOST_LIBRARY if on_host else BARE_METAL
         self._time_limit = setup.time_limit
         self._options = {"pipeline": "default", "target": "llvm" if on_host else "c"}
-        self._options |= {choose("TVM option", name, self._options): v for name, v in setup.options.items()}
+        # A target tells every compiler where its NPU's memory is, which means nothing to TVM.
+        chosen = {name: value for name, value in setup.options.items() if name not in MEMORY_OPTIONS}
+        self._options |= {choose("TVM option", name, self._options): value for name, value in chosen.items()}
         self._options["pipeline"] = choose("TVM pipeline", self._options["pipeline"], _PIPELINES)
         self._target = _target(self._options["target"], on_host)
         self.build.details.update(self._options)
-        if setup.options and isinstance(failure := self.compile([known_answer_case()])[0], Failure):
+        if chosen and isinstance(failure := self.compile([known_answer_case()])[0], Failure):
             raise UsageError(f"TVM does not accept these options: {failure.reason}")
 
     def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
