@@ -166,7 +166,7 @@ def _expression(op: str, rule: Rule, broad: bool) -> str:
 
 
 def _comparison(term: Term, broad: bool) -> str:
-    trait = f"({term.trait})" if re.search("[=!]=", term.trait) else term.trait
+    trait = f"({term.trait})" if re.search("[<>=]| in ", term.trait) else term.trait
     if not term.ordered or (len(term.values) == 1 and not broad):
         return (
             f"{trait} == {term.values[0]!r}" if len(term.values) == 1 else f"{trait} in {list(term.values)}"

@@ -11,7 +11,7 @@ from opconform.harness.patterns.causes import gist
 from opconform.harness.patterns.rule import Rule, Term, counted, matches, phrase, value_text
 from opconform.harness.patterns.search import Conditions, cover
 from opconform.harness.patterns.table import Rows, Table, in_order
-from opconform.harness.patterns.traits import PEAKS, label
+from opconform.harness.patterns.traits import DRAWN, label
 from opconform.harness.placement import NO_REASON
 from opconform.harness.records import Record, by_size
 from opconform.reports.sheet import is_placed, is_turned_down
@@ -81,7 +81,7 @@ def _limit(rule: Rule | None, within: str, beyond: str, records: list[Record]) -
 
 
 def _rules(table: Table, records: Sequence[Record], placed: Rows, turned_down: Rows) -> list[Conditions]:
-    """The compiler's reasons sort the cases and hint at traits. Of the rules for each, few are needed for all."""
+    """The compiler's reasons sort the cases, and hint at traits. One reason's rule may serve others too."""
     by_reason = defaultdict(list)
     for row in turned_down:
         by_reason[gist(reason_of(records[row]))].append(row)
@@ -95,7 +95,7 @@ def _rules(table: Table, records: Sequence[Record], placed: Rows, turned_down: R
     if len(by_reason) > 1 and len(covered) > 1:
         for conditions, _ in cover(table, turned_down, placed, exact=True, hint=" ".join(by_reason)):
             covered[conditions] = set(table.select(turned_down, *conditions).tolist())
-    for rule in sorted(covered, key=lambda rule: (len(covered[rule]) / len(rule), rule)):
+    for rule in sorted(covered, key=lambda rule: (len(covered[rule]) / len(rule) ** 2, -sum(rule), rule)):
         if covered[rule] <= set().union(*(rows for other, rows in covered.items() if other != rule)):
             del covered[rule]
     return sorted(covered, key=lambda rule: (len(table.terms(rule)), sorted(table.column[list(rule)])))
@@ -118,6 +118,6 @@ def _seen(table: Table, term: Term, rows: Rows) -> str:
     if not term.ordered or present == [None]:
         return phrase(term.trait, present, table.is_ordered(term.trait) and present != [None])
     below, rest = ([v for v in present if (v < term.values[0]) == side] for side in (True, False))
-    if below and term.trait in PEAKS:
+    if below and term.trait in DRAWN and "zero" not in term.trait:
         return f"{label(term.trait)} up to {value_text(below[-1])}"
     return " or ".join(phrase(term.trait, side, ordered=True) for side in (below, rest) if side)

@@ -131,8 +131,15 @@ def is_fitted(record: Record) -> bool:
     return any(note.startswith(FITTED) for note in record.notes)
 
 
-def row_order(row: str) -> tuple[bool, str]:
-    return row == SEQUENCES, row
+def row_meaning(row: str) -> str:
+    """For the rows that are no TFLite operator."""
+    if row.startswith("NPU_"):
+        return "Not a TFLite operator: one operation of the NPU, built through the compiler's own interface."
+    return "Models of several operators, by the type of the first." if row == SEQUENCES else ""
+
+
+def row_order(row: str) -> tuple[bool, bool, str]:
+    return row == SEQUENCES, bool(row_meaning(row)), row
 
 
 def type_order(dtype: str) -> tuple[int, str]:

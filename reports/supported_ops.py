@@ -8,7 +8,7 @@ from opconform.reports import audit
 from opconform.reports.columns import merge_equal, target_meaning
 from opconform.reports.limits import Limit
 from opconform.reports.markdown import finding_lines, folded, gap_lines, section_lines, table_lines
-from opconform.reports.matrix import MEANINGS, Cell, Status, marks_used
+from opconform.reports.matrix import MEANINGS, Cell, Status, marks_used, row_meaning
 from opconform.reports.remarks import remarks, tally
 from opconform.reports.report import Report
 from opconform.reports.sheet import Sheet, title_of, title_parts
@@ -122,6 +122,8 @@ def _operator(report: Report, row: str) -> Iterator[str]:
     bodies = {sheet: list(_operator_body(report, sheet, row)) for sheet in sheets}
     merged = merge_equal(sheets, bodies.get)
     yield from (f"### {markdown(row)}", "")
+    if meaning := row_meaning(row):
+        yield from (meaning, "")
     for same in merged:
         if len(same) < len(report.sheets):
             yield from (f"**{markdown(title_of(same))}**", "")

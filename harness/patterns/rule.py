@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from opconform.harness.patterns.traits import label
+from opconform.harness.patterns.traits import label, opposite
 
 _BARE = ("dtype",)
 _VALUE_FIRST = ("padding", "fused_activation_function")
@@ -55,10 +55,8 @@ def matches(rule: Rule, traits: Mapping[str, Any]) -> bool:
 def phrase(trait: str, values: Sequence[Any], ordered: bool) -> str:
     """Such as `stride width 4 to 8`, `SAME padding`, `int8 or uint8`, `no broadcasting`."""
     name = label(trait)
-    if len(values) == 1 and values[0] is False and name.startswith("constant "):
-        return name.replace("constant", "variable")
     if len(values) == 1 and (isinstance(values[0], bool) or values[0] is None):
-        return name if values[0] else f"no {name.removesuffix(' type')}"
+        return name if values[0] else opposite(trait)
     text = span(values) if ordered else listing(map(value_text, values), "or")
     return text if trait in _BARE else f"{text} {name}" if trait in _VALUE_FIRST else f"{name} {text}"
 

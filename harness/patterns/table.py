@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opconform.harness.patterns.rule import Term
-from opconform.harness.patterns.traits import AXIS, LABELS, label
+from opconform.harness.patterns.traits import AXIS, DRAWN, LABELS, label
 from opconform.harness.records import Node
 
 Rows = NDArray[np.intp]
@@ -16,8 +18,14 @@ Mask = NDArray[np.bool_]
 
 _MOST_CATEGORIES = 40
 _RANKS = {trait: rank for rank, trait in enumerate(LABELS)}
-# What a condition must earn, in nats of evidence. One value amid a range is often chance.
-_COST, _ISLAND_COST, _AXIS_COST, _HINT_BONUS = 3.5, 3.0, 0.4, 1.5
+# What a condition must earn, in nats of evidence.
+_COST = 3.5
+_ISLAND_COST = 3.0
+"""One value amid a range is often chance."""
+_AXIS_COST = _DRAWN_COST = 0.4
+_HINT_BONUS, _HINT_WORD_BONUS = 1.2, 0.5
+_SHARP_BONUS = 0.7
+"""A bound that falls between two large neighbours, such as 256 and 257, is seldom chance."""
 
 
 class Table:
@@ -50,14 +58,16 @@ class Table:
         parts = [np.zeros((5, 0))]
         for column, trait in enumerate(self.traits):
             start, end = self._starts[column : column + 2]
-            cost = _COST + _AXIS_COST * trait.startswith(AXIS) + column / 200
+            cost = _COST + _AXIS_COST * trait.startswith(AXIS) + _DRAWN_COST * (trait in DRAWN) + column / 200
             codes = np.arange(start, end)
-            runs: list[tuple[Any, Any, bool, float]] = []
+            runs: list[tuple[Any, Any, bool, Any]] = []
             if self._ordered[column]:
-                if self.values[start] is None:
-                    runs += [(codes[:1], start + 1, False, cost), (codes[:1], start + 1, True, cost)]
-                    codes = codes[1:]
-                runs += [(codes[1:], end, False, cost), (codes[0], codes[1:], False, cost)]
+                codes = codes[self.values[start] is None :]
+                pairs = pairwise(self.values[codes[0] : end])
+                prices = cost - _SHARP_BONUS * np.array(
+                    [high - low == 1 and abs(high) > 32 for low, high in pairs]
+                )
+                runs += [(codes[1:], end, False, prices), (codes[0], codes[1:], False, prices)]
                 if len(codes) <= _MOST_CATEGORIES:
                     runs.append((codes[1:-1], codes[2:], False, cost + _ISLAND_COST))
             else:
@@ -75,8 +85,12 @@ class Table:
     def costs(self, hint: str = "") -> NDArray[np.float64]:
         """The cost of each condition, which is less where `hint` names its trait."""
         stems = _stems(hint)
-        named = [len(words & stems) / len(words) if (words := _stems(label(t))) else 0 for t in self.traits]
-        costs: NDArray[np.float64] = self._costs - _HINT_BONUS * np.sqrt(named)[self.column]
+        bonuses = [
+            _HINT_BONUS * len(words & stems) / max(len(words), 1)
+            + _HINT_WORD_BONUS * min(len(words & stems), 2)
+            for words in map(_stems, map(label, self.traits))
+        ]
+        costs: NDArray[np.float64] = self._costs - np.array(bonuses)[self.column]
         return costs
 
     def count(self, rows: Rows) -> NDArray[np.intp]:
@@ -148,5 +162,12 @@ def _natural(value: Any) -> tuple[list[int], str]:
     return [int(digits) for digits in re.findall(r"\d+", str(value))], str(value)
 
 
+@lru_cache(maxsize=1024)
 def _stems(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - {"and", "inpu", "outp"}
+    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - {
+        "and",
+        "inpu",
+        "outp",
+        "that",
+        "does",
+    }

@@ -18,9 +18,12 @@ _ALL_SAME_QUANTIZATION = (
     "all(s == out_scale for s in scales) and all(z == out_zero_point for z in zero_points)"
 )
 _LOWEST_RANK = "min(len(s) for s in input_shapes)"
+_VARIABLE_SCALAR = "any(len(input_shapes[i]) == 0 and not constant_inputs[i] for i in [0, 1])"
+_PADDED = "max(pads) > 0"
 LABELS = {
     "dtype": "type",
     "padding": "padding",
+    _PADDED: "SAME padding (that does pad)",
     "stride_h": "stride height",
     "stride_w": "stride width",
     "max(stride_h, stride_w)": "stride",
@@ -46,12 +49,15 @@ LABELS = {
     "bias_bits": "bias bits",
     "bias_max": "largest bias",
     "bias_min": "smallest bias",
+    "weight_sum": "weight sum",
     "per_channel": "per-channel scales",
     "rank": "rank",
+    _VARIABLE_SCALAR: "a variable scalar input",
     _LOWEST_RANK: "lowest input rank",
     "len(out_shape)": "output rank",
     "prod(shape[:-3])": "batch",
     "prod(shape)": "input elements",
+    "prod(shape[:-1])": "input elements per channel",
     "max(shape)": "longest input axis",
     "shape[-3]": "input height",
     "shape[-2]": "input width",
@@ -60,7 +66,6 @@ LABELS = {
     "out_shape[-3]": "output height",
     "out_shape[-2]": "output width",
     "out_shape[-1]": "output depth",
-    "weight_sum": "weight sum",
     "all(constant_inputs[1:2])": "constant weights",
     "all(constant_inputs[2:])": "constant bias",
     "all(constant_inputs[3:])": "constant bias",
@@ -81,8 +86,8 @@ LABELS = {
     "zero_points[0]": "input zero point",
     "out_zero_point": "output zero point",
 }
-PEAKS = frozenset({"bias_max", "weight_sum"})
-"""Only the top of their range tells a reader anything."""
+DRAWN = frozenset({"bias_min", "bias_max", "weight_sum", "zero_points[0]", "out_zero_point"})
+"""These vary with the random data, so they fit a few cases by chance more easily than others."""
 
 _UNSPOKEN = frozenset({"op", "out_scale", "filter_height", "filter_width"})
 _REDUCTIONS = ("MEAN", "SUM", "REDUCE_", "ARG_")
@@ -94,6 +99,15 @@ Traits = dict[str, Hashable]
 
 def label(trait: str) -> str:
     return LABELS.get(trait) or trait.removeprefix(AXIS).replace("_", " ")
+
+
+def opposite(trait: str) -> str:
+    """The words for a trait that is false or absent."""
+    if trait == _PADDED:
+        return "VALID padding (or SAME that pads nothing)"
+    first, _, rest = (name := label(trait)).partition(" ")
+    turned = {"constant": "variable", "equal": "unequal", "a": "no"}
+    return f"{turned[first]} {rest}" if first in turned and rest else f"no {name.removesuffix(' type')}"
 
 
 def traits_of(facts: Mapping[str, Any], axes: Mapping[str, Any]) -> Traits:
@@ -115,6 +129,7 @@ def _add_shape_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
     shape, out_shape = facts["shape"], facts["out_shape"]
     traits["len(out_shape)"] = len(out_shape)
     traits["prod(shape[:-3])"] = prod(shape[:-3])
+    traits["prod(shape[:-1])"] = prod(shape[:-1])
     traits["prod(shape)"] = prod(shape)
     traits["max(shape)"] = max(shape, default=None)
     traits["max(out_shape)"] = max(out_shape, default=None)
@@ -149,6 +164,7 @@ def _add_input_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
         shapes = facts["input_shapes"]
         traits["constant_inputs[0]"], traits["constant_inputs[1]"] = constant[:2]
         traits["input_shapes[0] != input_shapes[1]"] = shapes[0] != shapes[1]
+        traits[_VARIABLE_SCALAR] = any(not (shapes[at] or constant[at]) for at in (0, 1))
         traits[_LOWEST_RANK] = min(map(len, shapes))
         traits[_ALL_SAME_QUANTIZATION] = all(same)
     else:
@@ -161,7 +177,7 @@ def _add_window_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
             traits[f"max({first}, {second})"] = max(facts[first], facts[second])
     traits["kernel_h * kernel_w"] = facts["kernel_h"] * facts["kernel_w"]
     traits["dilated_h * dilated_w"] = facts["dilated_h"] * facts["dilated_w"]
-    traits["max(pads)"] = max(facts["pads"])
+    traits["max(pads)"], traits[_PADDED] = max(facts["pads"]), any(facts["pads"])
     # A stride is never taken where the output has one row or column, and compilers make use of that.
     down = traits[_STEP_H] = facts.get("stride_h", 1) if facts["out_shape"][1] > 1 else 1
     across = traits[_STEP_W] = facts.get("stride_w", 1) if facts["out_shape"][2] > 1 else 1

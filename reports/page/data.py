@@ -14,7 +14,7 @@ from opconform.harness.records import Node, Record
 from opconform.harness.replay_command import setup_arguments
 from opconform.reports.columns import merge_equal, target_meaning
 from opconform.reports.findings import Finding, command_for
-from opconform.reports.matrix import MEANINGS, marks_used
+from opconform.reports.matrix import MEANINGS, marks_used, row_meaning
 from opconform.reports.report import Report
 from opconform.reports.sheet import Sheet, title_of, title_parts
 from opconform.reports.tables import finding_entry, matrix_document
@@ -40,6 +40,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "marks": marks_used(report.matrices.values()),
         "targets": {state["target"]: target_meaning(state["target"]) for state in states.table},
         "rows": report.rows,
+        "row_meanings": list(map(row_meaning, report.rows)),
         "types": report.types,
         "columns": [
             {

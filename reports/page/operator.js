@@ -11,6 +11,7 @@ function operatorView(settings) {
   return [
     el("h2", {}, op, " ", op !== SEQUENCES && data.rows.includes(SEQUENCES) &&
       el("small", {}, el("a", { href: elsewhere({ view: "cases", op: SEQUENCES, holds: op }) }, "in sequences"))),
+    quiet(data.row_meanings[data.rows.indexOf(op)]),
     limitCards(op, chosenSetups(settings)),
     faults.slice(0, op === SEQUENCES ? 0 : 5).map((finding) => findingCard(finding, !finding.known)),
     grid(inGrid, settings),
