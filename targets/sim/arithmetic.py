@@ -24,9 +24,12 @@ def scale(values: Array, bound: int, multiplier: Array | int, shift: Array | int
 
     Results beyond 2**45 are right only in their sign, which is all that any output keeps of them.
     """
+    if isinstance(multiplier, int) and isinstance(shift, int) and (multiplier, shift) == (1, 0):
+        return values
     if rounding == TRUNCATE:
-        return np.sign(values) * _multiply_add_shift(np.abs(values), bound, multiplier, 0, shift)
-    addend = (1 << shift) >> 1
+        magnitudes = _multiply_add_shift(np.abs(values), bound, multiplier, 0, shift)
+        return np.where(values < 0, -magnitudes, magnitudes)
+    addend = 2**62 >> 63 - shift  # Half of the divisor; 1 << 63 would not fit.
     # Rounding twice, first at bit 31, comes to an extra 2**30 away from zero.
     if rounding == DOUBLE and (not isinstance(shift, int) or shift > 31):
         nudge = (shift > 31) * 2**30
@@ -37,17 +40,11 @@ def scale(values: Array, bound: int, multiplier: Array | int, shift: Array | int
 def _multiply_add_shift(
     values: Array, bound: int, multiplier: Array | int, addend: Array | int, shift: Array | int
 ) -> Array:
-    if isinstance(multiplier, int):
-        if multiplier == 1:
-            return values if isinstance(shift, int) and not shift else (values + addend) >> shift
-        most = multiplier
-    else:
-        most = 2**32
-    if bound * most < _SAFE_PRODUCT or magnitude(values) * most < _SAFE_PRODUCT:
-        result = values * multiplier
-        result += addend
-        result >>= shift
-        return result
+    most = multiplier if isinstance(multiplier, int) else 2**32
+    if most == 1 or bound * most < _SAFE_PRODUCT or magnitude(values) * most < _SAFE_PRODUCT:
+        result: Array = values * multiplier if most != 1 else values
+        result = result + addend
+        return result >> shift
     # The sum is high * 2**16 + low, which int64 cannot hold.
     low = values * (multiplier & 0xFFFF) + addend
     high = values * (multiplier >> 16) + (low >> 16)

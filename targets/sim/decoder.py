@@ -8,7 +8,6 @@ from opconform.targets.sim import registers as reg
 from opconform.targets.sim.errors import Fault, Stop
 from opconform.targets.sim.operations import ELEMENTWISE, POOLS, Operation, Wait
 from opconform.targets.sim.register_file import RegisterFile
-from opconform.targets.sim.sizes import Size
 
 _WORD = Struct("<HH")
 _MODES = {
@@ -24,9 +23,8 @@ _LONG = {code: ~bits & 0xFFFF for code, bits in reg.FIELD_BITS.items() if code >
 """The reserved bits of each register's parameter."""
 
 
-def decode(commands: bytes, size: Size) -> Iterator[Operation]:
+def decode(commands: bytes, registers: RegisterFile) -> Iterator[Operation]:
     """The operations up to the stop command. Registers keep their values from one to the next."""
-    registers = RegisterFile(size)
     values, number = registers.values, 0
     words = _WORD.iter_unpack(memoryview(commands)[: len(commands) & ~3])
 

@@ -127,15 +127,13 @@ class Interpreter:
             self._copy(branch, branch.graph.outputs, caller, outputs)
         else:
             condition, body = self._subgraph(operator, "cond"), self._subgraph(operator, "body")
-            self._call(condition, caller, inputs)
-            again = self._is_true(condition, condition.graph.outputs)
-            self._copy(caller, inputs, body, body.graph.inputs)
+            self._copy(caller, inputs, condition, condition.graph.inputs)
             self._copy(caller, inputs, caller, outputs)
-            while again:
+            self._call(condition, condition, condition.graph.inputs)
+            while self._is_true(condition, condition.graph.outputs):
                 self._call(body, caller, outputs)
                 self._copy(body, body.graph.outputs, caller, outputs)
                 self._call(condition, caller, outputs)
-                again = self._is_true(condition, condition.graph.outputs)
 
     def _subgraph(self, operator: Operator, role: str) -> Tensors:
         number: int = (operator.options or {}).get(f"{role}_subgraph_index", 0)
@@ -170,12 +168,13 @@ class Interpreter:
                 self._handles[id(tensors), index] = options.get("container") or "", options.get("shared_name")
             return
         handle = self._handles.get((id(tensors), operator.inputs[0])) if operator.inputs else None
-        if handle and operator.name == "ASSIGN_VARIABLE":
+        if handle is None:
+            raise Fault(f"{operator.name} is given a handle that nothing has made")
+        if operator.name == "ASSIGN_VARIABLE":
             self._resources[handle] = self._load(tensors, operator.inputs[1:], "ASSIGN_VARIABLE reads")
-        elif handle in self._resources:
-            self._store(tensors, operator.outputs, self._resources[handle])
         else:
-            raise Unknown(f"{operator.name} uses a resource variable that nothing has made or assigned")
+            fresh = [[_reset_state(tensors.graph.tensors[index]) for index in operator.outputs]] * self._sets
+            self._store(tensors, operator.outputs, self._resources.get(handle, fresh))
 
     def _store(self, tensors: Tensors, indices: Sequence[int], tensor_sets: list[TensorSet]) -> None:
         for index, *contents in zip(indices, *tensor_sets, strict=True):
@@ -195,5 +194,5 @@ class Interpreter:
 
 
 def _reset_state(tensor: Tensor) -> bytes:
-    """As TFLite Micro resets a variable tensor."""
+    """As TFLite Micro resets a variable."""
     return bytes([tensor.zero_point & 0xFF if tensor.dtype == "int8" else 0]) * tensor.nbytes

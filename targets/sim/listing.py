@@ -20,6 +20,7 @@ from opconform.targets.sim.operations import (
     Windowed,
 )
 from opconform.targets.sim.payload import FIXED_INPUTS, operator_payload
+from opconform.targets.sim.register_file import RegisterFile
 from opconform.targets.sim.sizes import npu_size
 
 
@@ -55,7 +56,7 @@ def _operator_lines(graph: Graph, operator: Operator, offsets: dict[int, int]) -
         raise Unknown("the driver payload does not name its NPU")
     sizes = (graph.tensors[index].nbytes for index in operator.inputs[1:FIXED_INPUTS])
     yield f"for {payload.npu}; regions 0, 1 and 2 have {', '.join(map(str, sizes))} bytes"
-    for operation in decode(payload.commands, npu_size(payload.npu)):
+    for operation in decode(payload.commands, RegisterFile(npu_size(payload.npu))):
         yield f"{operation.name} {operation.remaining}" if isinstance(operation, Wait) else str(operation)
         yield from (f"    {line}" for line in _operation_lines(operation))
 

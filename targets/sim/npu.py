@@ -16,7 +16,16 @@ from opconform.targets.sim.elementwise import elementwise
 from opconform.targets.sim.errors import Stop, Unknown
 from opconform.targets.sim.hazards import Pipeline
 from opconform.targets.sim.memory import Memory, Region
-from opconform.targets.sim.operations import Convolution, Elementwise, Kernel, Transfer, Wait, Windowed
+from opconform.targets.sim.operations import (
+    TRUNCATE,
+    Convolution,
+    Elementwise,
+    Kernel,
+    Transfer,
+    Wait,
+    Windowed,
+)
+from opconform.targets.sim.register_file import RegisterFile
 from opconform.targets.sim.sizes import BANK_BYTES, TABLE_BANKS, Size
 from opconform.targets.sim.weights import Order, interleave_cores, read_records, read_weights, weight_order
 from opconform.targets.sim.windows import combine_windows, convolve, padded_input, scale_pool, windows
@@ -37,7 +46,7 @@ class Npu:
         self._unpacked_bytes = 0
 
     def run(self, commands: bytes) -> None:
-        for operation in decode(commands, self._size):
+        for operation in decode(commands, RegisterFile(self._size)):
             self._doubts.operation = operation
             try:
                 if isinstance(operation, Kernel):
@@ -59,6 +68,10 @@ class Npu:
         check_kernel(kernel, self._size)
         if prod(kernel.ifm.shape) > _TILE_ELEMENTS or prod(ofm.shape) > _TILE_ELEMENTS:
             self._check_large(kernel)
+        if kernel.output.rounding == TRUNCATE:
+            self._doubts.notes["truncation goes towards zero in sim, as documented but never confirmed"] = (
+                None
+            )
         table = memory.read_constant(kernel.output.table) if kernel.output.table else b""
         if isinstance(kernel, Elementwise):
             values = self._elementwise(kernel, table)

@@ -72,8 +72,8 @@ def read_weights(kernel: Convolution, area: Area, stream: bytes, order: Order) -
     stored_outputs = sum(count * _round_up(depth, order.output_group) for _, count, depth in outputs)
     stored_inputs = sum(count * _stored_inputs(order, depth) for _, count, depth in inputs)
     if len(flat) != (needed := taps * stored_inputs * stored_outputs):
-        length = "short" if len(flat) < needed else "long"
-        raise Fault(f"the weight stream is too {length}: the {area} hold {len(flat)} values, not {needed}")
+        way = "short" if len(flat) < needed else "long"
+        raise Fault(f"the weight stream is too {way}: the {area} hold {len(flat)} values, not {needed}")
 
     weights = np.empty((sum(order.rows), sum(order.columns), order.inputs, order.outputs), np.int16)
     position = 0
