@@ -120,20 +120,23 @@ class Interpreter:
         """Copies go in TFLite Micro's order, since the subgraphs may reuse the caller's memory."""
         inputs, outputs = operator.inputs, operator.outputs
         if operator.name == "CALL_ONCE":
-            self._call(self._subgraph(operator, "init"), caller, ())
+            self._call(self._subgraph(operator, "init"))
         elif operator.name == "IF":
             branch = self._subgraph(operator, "then" if self._is_true(caller, inputs) else "else")
-            self._call(branch, caller, inputs[1:])
+            self._copy(caller, inputs[1:], branch, branch.graph.inputs)
+            self._call(branch)
             self._copy(branch, branch.graph.outputs, caller, outputs)
         else:
             condition, body = self._subgraph(operator, "cond"), self._subgraph(operator, "body")
             self._copy(caller, inputs, condition, condition.graph.inputs)
             self._copy(caller, inputs, caller, outputs)
-            self._call(condition, condition, condition.graph.inputs)
+            self._call(condition)
             while self._is_true(condition, condition.graph.outputs):
-                self._call(body, caller, outputs)
+                self._copy(caller, outputs, body, body.graph.inputs)
+                self._call(body)
                 self._copy(body, body.graph.outputs, caller, outputs)
-                self._call(condition, caller, outputs)
+                self._copy(caller, outputs, condition, condition.graph.inputs)
+                self._call(condition)
 
     def _subgraph(self, operator: Operator, role: str) -> Tensors:
         number: int = (operator.options or {}).get(f"{role}_subgraph_index", 0)
@@ -141,12 +144,11 @@ class Interpreter:
             raise Fault(f"{operator.name} calls subgraph {number}, of {len(self._subgraphs)}")
         return self._subgraphs[number]
 
-    def _call(self, callee: Tensors, caller: Tensors, arguments: Sequence[int]) -> None:
+    def _call(self, callee: Tensors) -> None:
         self._calls += 1
         self._nesting += 1
         if self._calls > _MOST_CALLS or self._nesting > _MOST_NESTING:
             raise Unknown(f"sim stops after {_MOST_CALLS} calls of subgraphs, or {_MOST_NESTING} nested ones")
-        self._copy(caller, arguments, callee, callee.graph.inputs)
         self._invoke(callee)
         self._nesting -= 1
 

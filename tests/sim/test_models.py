@@ -17,6 +17,7 @@ from opconform.harness.graph import Graph, Operator, Quantization, Tensor
 from opconform.harness.interfaces import Cause
 from opconform.harness.isolation import Died
 from opconform.harness.npus import U55_U65
+from opconform.harness.references.executor import run_graph
 from opconform.harness.tflite import load_model, read_model, read_subgraphs, write_model
 from opconform.targets.sim.target import blame
 from opconform.targets.sim.worker import run_model
@@ -205,13 +206,18 @@ def resource():
     )
 
 
-@pytest.mark.parametrize(
-    ("graphs", "compiler"), [(loop, "vela"), (branches, "vela"), (resource, "vela-legacy")]
-)
+@pytest.mark.parametrize(("graphs", "compiler"), [(branches, "vela"), (resource, "vela-legacy")])
 def test_subgraphs(trials, graphs, compiler):
     (trial,) = trials(case_of(graphs()[0], joined(*graphs()), sets=6), compiler=compiler)
     assert trial.result.outcome == "fallback", trial.result.reason
     assert any(graph.is_compiled for graph in read_subgraphs(trial.compiled.data))
+
+
+def test_a_loop():
+    """Uncompiled, since both of Vela's cores get it wrong."""
+    case = case_of(loop()[0], joined(*loop()))
+    expected, _ = run_graph("litert", case.model, case.graph, case.input_sets)
+    assert run_model("ethos-u55-128", "litert", case.model, case.input_sets).output_sets == expected
 
 
 @pytest.mark.parametrize(
