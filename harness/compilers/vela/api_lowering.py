@@ -12,6 +12,7 @@ def lower(request: dict[str, Any]) -> bytes | None:
         from ethosu.vela import api
 
         accelerator = api.NpuAccelerator[request["accelerator"]]
+        generate, wrap = api.npu_generate_register_command_stream, api.npu_create_driver_payload
     except (ImportError, AttributeError, KeyError):
         return None
 
@@ -32,8 +33,7 @@ def lower(request: dict[str, Any]) -> bytes | None:
         transfers.append(api.NpuDmaOperation(api.NpuAddressRange(_CONSTANTS, 0, size), table))
     blocks = api.npu_find_block_configs(operation, accelerator)
     operation.block_config = blocks[-1 if request["largest_block"] else 0]
-    commands = api.npu_generate_register_command_stream([*transfers, operation], accelerator)
-    return bytes(api.npu_create_driver_payload(commands, accelerator))
+    return bytes(wrap(generate([*transfers, operation], accelerator), accelerator))
 
 
 def _feature_map(

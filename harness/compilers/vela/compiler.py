@@ -46,12 +46,9 @@ class Vela(Compiler):
         self._folder = tempfile.TemporaryDirectory(prefix="opconform-vela-")
         self._written: dict[Invocation, tuple[str, ...]] = {}
 
-        probe = self._call("uses_regor", self._own, known_answer_case().model)
         if options and (objection := self._objection(self._own)):
             raise UsageError(f"Vela does not accept these options: {objection}")
-        used = _REGOR if isinstance(probe, Returned) and probe.value else _LEGACY
-        if core not in ("vela", used) and isinstance(probe, Returned):
-            raise UsageError(f"{name} cannot be had: this Vela compiles for {npu} only as {used}")
+        used = self._core_in_use(core)
         config = {} if self._own.config is None else {"config": self._own.config_digest}
         self.build = Build(used, self._vela.version, installation.details | config)
 
@@ -61,7 +58,8 @@ class Vela(Compiler):
         if self._own.options.get(FAST_PATH) == "false" or not self._vela.script_is_usual:
             self._function = _COMMAND
         self._compiled = 0
-        self._next_sample = 256 if is_known else 1
+        # The command costs as much as a hundred cases, so the sample thins out as a run goes on.
+        self._next_sample, self._sample_ratio = (256, 16) if is_known else (1, 4)
 
     def compile(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
         models = iter(self._compile_models([case for case in cases if not is_npu_operation(case.graph)]))
@@ -83,6 +81,17 @@ class Vela(Compiler):
     def close(self) -> None:
         self._folder.cleanup()
 
+    def _core_in_use(self, named: str) -> str:
+        """By watching a compilation, as a fork may have another default."""
+        probe = self._call("uses_regor", self._own, known_answer_case().model)
+        if not isinstance(probe, Returned):  # It broke before it reached Regor, so its flags must tell.
+            has_regor = _FORCE[_LEGACY] in self._vela.options or self._npu in U85
+            return named if named in _FORCE else _REGOR if has_regor else _LEGACY
+        used = _REGOR if probe.value else _LEGACY
+        if named not in ("vela", used):
+            raise UsageError(f"{self._name} cannot be had: this Vela compiles for {self._npu} only as {used}")
+        return used
+
     def _lower(self, case: Case) -> Artifact | Failure:
         try:
             request = lowering_request(case.graph, self._npu)
@@ -102,7 +111,7 @@ class Vela(Compiler):
         first, self._compiled = self._compiled, self._compiled + len(cases)
         while self._next_sample <= self._compiled and self._function != _COMMAND:
             at = self._next_sample - first - 1
-            self._next_sample *= 4
+            self._next_sample *= self._sample_ratio
             if not self._agrees_with_command(invocations[at], cases[at].model, replies[at]):
                 if first:
                     raise BenchError(

@@ -4,16 +4,16 @@ The Python core keeps encoded weights, addresses and identities in globals, whic
 next model's bytes. They differ by release and by fork, so all are found by inspection, none by name.
 """
 
+import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from enum import Enum
 from typing import Any
 
 
-def snapshot(prefix: str) -> Callable[[], None]:
-    """A function that returns the modules under `prefix`, and their classes, to their present state."""
-    modules = [module for name, module in sys.modules.items() if name.startswith(prefix)]
+def snapshot(pattern: str) -> Callable[[], None]:
+    """A function that returns the modules that match `pattern`, and their classes, to their present state."""
+    modules = [module for name, module in sys.modules.items() if re.match(pattern, name)]
     classes = [
         value
         for module in modules
@@ -48,6 +48,7 @@ def snapshot(prefix: str) -> Callable[[], None]:
 
 
 def _differs(live: Any, saved: Any) -> bool:
-    with suppress(ValueError):  # Arrays that are not the same object have no single truth.
+    try:
         return bool(live != saved)
-    return True
+    except ValueError:  # Arrays that are not the same object have no single truth.
+        return True

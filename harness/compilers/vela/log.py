@@ -11,7 +11,7 @@ _REGOR = re.compile(
     re.MULTILINE,
 )
 _LEGACY = re.compile(
-    r"^(?:Warning|Info): [^'\n]*'(?P<tensor>.*)'(?P<verdict>[^'\n]*(?:CPU|asymmetric weights)[^'\n]*)$"
+    r"^(?:Warning|Info): [^'\n]*'(?P<tensor>.*)'(?=[^'\n]*$)(?P<verdict>.*(?:CPU|asymmetric weights).*)"
     r"(?P<rule>(?:\n +.+)*)",
     re.MULTILINE,
 )
@@ -37,6 +37,7 @@ def cpu_reasons(log: str, names: Sequence[str] = ()) -> dict[str, str]:
         name = match["tensor"].strip()
         name = name[1:-1] if name.startswith("'") else name
         reasons[name] = match["reason"].replace("\nReason:", "\n  ")
+        reasons.setdefault(name.removesuffix("_act"), reasons[name])  # The tensor before a fused activation.
     for match in _LEGACY.finditer(log):
         reasons.setdefault(match["tensor"], match["rule"] or f"The operator{match['verdict']}")
     return {tensor: _without_names(reason, names) for tensor, reason in reasons.items()}
@@ -79,13 +80,12 @@ def _without_names(text: str, names: Sequence[str]) -> str:
     """Names stand in quotes, or bare in the indented line of details, where Vela may add a suffix to them."""
     mentioned = sorted((name for name in names if name and name in text), key=len, reverse=True)
     if mentioned:
-        bare = re.compile(
-            rf"(?:(?<=ensor)|[:,]) (?:{'|'.join(map(re.escape, mentioned))})(?:_\w+)?(?=$|[ ,])"
-        )
+        name = rf"(?:{'|'.join(map(re.escape, mentioned))})(?:_\w+)?"
+        bare = re.compile(rf"(?:(?<=ensor)|[:,]) {name}(?=$|[ ,])| \({name}\)")
         text = re.sub(r"^  .*", lambda details: bare.sub("", details[0]), text, flags=re.MULTILINE)
     return one_line(_QUOTED.sub("", text))
 
 
 def one_line(text: str) -> str:
     lines = (" ".join(line.split()).removeprefix("- ").rstrip(".") for line in text.splitlines())
-    return ". ".join(filter(None, lines))[:500]
+    return ". ".join(filter(None, lines)).replace(":. ", ": ")[:500]

@@ -26,6 +26,8 @@ Compiled = tuple[bytes | None, int | None]
 """The compiled model, or None if Vela gave up and said why in its log, and its estimate of cycles."""
 
 _MODEL, _OUTPUT = Path("model.tflite"), Path("output")
+# All but the generated schemas and registers, which are most of the classes.
+_MODULES_WITH_STATE = r"ethosu\.(?!vela\.(tflite|tosa|ethos_u55_regs)\.)"
 _USUAL_SCRIPT_LINE = re.compile(
     r"|#.*|import (re|sys)|from [\w.]+ import \w+|(el)?if (__name__|sys\.argv\[0\]).*:|sys\.argv\[0\] = .*"
     r"|sys\.exit\(\w+\(\)\)|'''exec' .*|' '''"
@@ -44,7 +46,7 @@ def _sibling(name: str) -> dict[str, Any]:
     return runpy.run_path(str(Path(__file__).with_name(name)))
 
 
-_restore_globals = _sibling("global_state.py")["snapshot"]("ethosu.")
+_restore_globals = _sibling("global_state.py")["snapshot"](_MODULES_WITH_STATE)
 lower_operation = _sibling("api_lowering.py")["lower"]
 gc.freeze()  # Collections need not walk what was imported, nor forks copy it.
 
@@ -176,9 +178,9 @@ def _script_is_usual() -> bool:
 
 def _lay_out(folder: str, model: bytes) -> None:
     os.chdir(folder)  # With relative names, no path of this machine gets into Vela's messages.
+    for stale in (_MODEL, *_OUTPUT.glob("*.*")):
+        stale.unlink(missing_ok=True)  # Overwriting would make ext4 wait for the disk.
     _MODEL.write_bytes(model)
-    for stale in _OUTPUT.glob("*.*"):
-        stale.unlink()
 
 
 def _collect(status: object) -> Compiled:
