@@ -57,9 +57,7 @@ def main() -> int:
     by_command, command_seconds = answers(command, cases[: arguments.commands])
     differing = {name for other in (backwards, by_command) for name in other if other[name] != forwards[name]}
     print(f"{len(cases)} cases in two orders, {len(by_command)} by the command: {len(differing)} differ")
-    print(
-        f"CPU time for a case: {warm_seconds * 1e3:.2f} ms warm, {command_seconds * 1e3:.0f} ms by the command"
-    )
+    print(f"CPU time a case: {warm_seconds * 1e3:.2f} ms warm, {command_seconds * 1e3:.0f} ms by the command")
     for name in sorted(differing):
         print(name)
     return bool(differing)

@@ -8,7 +8,8 @@ from opconform.harness.interfaces import Cause
 REGOR_5 = """
 Warning (supported operators) operator: ADD, ofm: 'a/b;c'
 Reason: Operation has tensor my input with missing quantization parameters
-Input and output tensors must be quantized.
+Constraints:
+  quantized.
 CPU performance estimation for "Passthrough" not implemented
 """
 REGOR_4 = """
@@ -17,7 +18,7 @@ Reason: OpType is not supported
 
 """
 LEGACY = """Warning: Unsupported TensorFlow Lite semantics for ADD 'sum'. Placing on CPU instead
- - Tensors must have quantization parameters
+ - Tensors must be quantized
    Op has tensors with missing quantization parameters: my input, out_reshape
 Info: SUM 'total' is a CPU only op
 Warning: CONV_2D 'conv' is not supported on the NPU. Placing on CPU instead
@@ -37,9 +38,9 @@ TRACEBACK = """Traceback (most recent call last):
 
 def test_reasons_of_each_core_hold_no_names():
     assert cpu_reasons(REGOR_5 + REGOR_4 + LEGACY, ["my input", "out", "a/b;c"]) == {
-        "a/b;c": "Operation has tensor with missing quantization parameters. Input and output tensors must be quantized",
+        "a/b;c": "Operation has tensor with missing quantization parameters. Constraints: quantized",
         "out": "OpType is not supported",
-        "sum": "Tensors must have quantization parameters. Op has tensors with missing quantization parameters",
+        "sum": "Tensors must be quantized. Op has tensors with missing quantization parameters",
         "total": "The operator is a CPU only op",
         "conv": "IFM Tensor batch size must be 1. Tensor has batch size: 2",
     }
@@ -65,9 +66,9 @@ def test_reasons_of_each_core_hold_no_names():
         ),
         ('Error: Invalid tflite file. Got "x"\n', Cause.CALLED_INVALID, "Error: Invalid tflite file"),
         (
-            "Error: Reading input file 'model.tflite': It contains operator code '150' which is currently not supported",
+            "Error: Reading input file 'model.tflite': Code '150' which is currently not supported",
             Cause.UNSUPPORTED,
-            "Error: Reading input file: It contains",
+            "Error: Reading input file: Code which",
         ),
         ("", Cause.COMPILER_BROKE, "Vela wrote no output"),
     ],
