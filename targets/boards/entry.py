@@ -89,6 +89,6 @@ def _problem(board: BoardEntry) -> str | None:
         return "has an ssh destination that starts with a dash" if board.ssh.startswith("-") else None
     if not board.firmware:
         return "needs firmware, the ELF file of its runner"
-    if not re.fullmatch(r".*/.*|[\w.:\[\]-]+:\d{1,5}", board.gdb or ""):
+    if not re.fullmatch(r"[^|].*/.*|/.*|[\w.:\[\]-]+:\d{1,5}", board.gdb or ""):
         return f"needs gdb as HOST:PORT or the path of a socket, not {board.gdb!r}"
     return None

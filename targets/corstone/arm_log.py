@@ -46,6 +46,7 @@ _ERRORS = (
         Cause.CANNOT_TELL,
         "the firmware's {0} kernel refuses this case",
     ),
+    (r"has dynamic tensor", Cause.CANNOT_TELL, "the firmware takes no empty or dynamic tensor"),
     (r"ERROR - (.{0,200})", Cause.PROGRAM_BROKE, "the firmware reported: {0}"),
 )
 
