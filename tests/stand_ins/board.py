@@ -87,6 +87,8 @@ class StandInBoard:
         return data
 
     def _answer(self, packet):
+        if packet == b"?":  # At this QEMU would drop the NPU's watchpoints.
+            return b"S02"
         if packet == b"qRcmd," + b"reset halt".hex().encode():
             self._emulator.reset(self._rom)
             return b"OK"
