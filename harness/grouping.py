@@ -91,7 +91,7 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     right_as_aimed = {r.name for r in records if r.outcome in RIGHT and r.placement != "cpu"} | {
         r.name for r in records if r.outcome is Outcome.PASS
     }
-    groups = []
+    groups: list[Group] = []
     for (known_fault, outcome, message), failures in symptoms.items():
         on_cpu = outcome is Outcome.CRASH or any(r.placement == "cpu" and r.cpu_operators for r in failures)
         patterns = population.explain(failures, right if on_cpu else right_as_aimed, message)

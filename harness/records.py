@@ -1,7 +1,7 @@
 """Results in a form so small that a million fit in memory: whatever repeats is stored once."""
 
 from collections.abc import Hashable
-from itertools import zip_longest
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -123,7 +123,7 @@ class Condenser:
         """A node takes the next parameters for its operator; helper operators have none."""
         params = result.params[::-1]
         nodes = []
-        for op, facts in zip_longest(result.ops, result.facts[: len(result.ops)], fillvalue={}):
+        for op, facts in zip(result.ops, chain(result.facts, repeat({})), strict=False):
             axes = params.pop() if params and params[-1].get("op") == op else {}
             nodes.append(self._node(op, facts, axes))
         if params and len(nodes) == 1 == len(result.params):  # The generator has its own name for it.

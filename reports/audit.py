@@ -10,7 +10,7 @@ from opconform.harness.records import Record, by_size
 from opconform.harness.result import Outcome
 from opconform.reports.findings import Finding, Section, extent, symptoms, where
 from opconform.reports.limits import reason_of
-from opconform.reports.sheet import SEQUENCES, Sheet, is_placed, is_turned_down, row_of
+from opconform.reports.sheet import SEQUENCES, Sheet, is_placed, is_turned_down, row_of, title_of
 
 WRONG, ON_CPU = "Claimed but wrong or crashing", "Claimed but left on the CPU"
 UNCLAIMED, RIGHT = "Not claimed yet working", "Claimed and right"
@@ -35,7 +35,7 @@ def audits(sheets: Sequence[Sheet], groups: Sequence[Group]) -> Iterator[tuple[s
             _section(UNCLAIMED, (_unclaimed(rule, found, sheets) for rule, found in by_rule.items())),
             _section(RIGHT, _right(claimed)),
         ]
-        yield f"{sheets[0].column.build} against the claims of {name}", sections
+        yield f"The claims of {name}, against {title_of(sheets)}", sections
 
 
 def verdict(record: Record, claimed: bool) -> str | None:
@@ -53,6 +53,12 @@ def _section(title: str, findings: Iterable[Finding], alarming: bool = False) ->
     return Section(title, ordered, counted(cases, "case"), alarming and bool(cases))
 
 
+def _where(records: Sequence[Record], sheets: Sequence[Sheet]) -> list[str]:
+    """The title has said it, unless only some of the set-ups show it."""
+    everywhere = len({(record.npu, record.confirms or record.target) for record in records}) >= len(sheets)
+    return [] if everywhere else [where(records, sheets)]
+
+
 def _cases(records: Iterable[Record]) -> str:
     return counted(len({record.name for record in records}), "case")
 
@@ -61,7 +67,7 @@ def _wrong(claimed: list[Record], groups: Sequence[Group], sheets: Sequence[Shee
     failed = {id(record) for record in claimed if record.failed}
     for group in groups:
         if records := [record for record in group.records if id(record) in failed]:
-            details = [_cases(records), *symptoms(records), where(records, sheets)]
+            details = [_cases(records), *symptoms(records), *_where(records, sheets)]
             yield Finding(label=group.outcome, title=group.description, details=details, records=records)
 
 
@@ -75,7 +81,7 @@ def _on_cpu(claimed: list[Record], sheets: Sequence[Sheet]) -> Iterator[Finding]
     population, placed = Population(claimed), {record.name for record in claimed if is_placed(record)}
     for reason, records in by_reason.items():
         for group in map(Group, merge_alike(population.explain(records, placed, reason))):
-            details = [extent(group), where(group.records, sheets)]
+            details = [extent(group), *_where(group.records, sheets)]
             quote = reason_of(group.smallest)
             yield Finding(title=group.description, details=details, quote=quote, records=group.records)
 
@@ -84,7 +90,7 @@ def _unclaimed(rule: str, found: list[tuple[int, Record]], sheets: Sequence[Shee
     """The best example breaks this rule alone."""
     records = [record for _, record in sorted(found, key=lambda pair: (pair[0], by_size(pair[1])))]
     rows = sorted({row_of(record) for record in records} - {SEQUENCES}) or [SEQUENCES]
-    details = [_cases(records), where(records, sheets)]
+    details = [_cases(records), *_where(records, sheets)]
     return Finding(title=listing(rows, most=5), details=details, quote=rule, records=records)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from opconform.harness.errors import UsageError
-from opconform.harness.grouping import Group, by_urgency, merge_alike
+from opconform.harness.grouping import Group, merge_alike
 from opconform.harness.patterns.causes import Population, gist
 from opconform.harness.patterns.rule import counted, listing
 from opconform.harness.records import Record
@@ -22,6 +22,7 @@ class Change(Enum):
     """A title, and whether it is a regression."""
 
     NEWLY_WRONG = "Newly wrong", True
+    WORSE = "Wrong by more than before", True
     TO_CPU = "Moved to the CPU", True
     REFUSED = "Newly refused", True
     UNJUDGED = "No longer judged", True
@@ -52,6 +53,9 @@ class Diff:
         found = counted(self.regressions, "regression") if self.regressions else "No regression"
         return f"{found} in {counted(self.compared, 'result')}."
 
+
+_ON_THE_NPU = (Change.NEWLY_WRONG, Change.WORSE, Change.TO_CPU, Change.FIXED, Change.AVOIDED, Change.INEXACT)
+_TOLD_BY_THE_OLD = (Change.FIXED, Change.AVOIDED, Change.TO_NPU, Change.VANISHED)
 
 Pair = tuple[Record | None, Record | None]
 
@@ -94,7 +98,7 @@ def compare_runs(old: Runs, new: Runs, *, selected_only: bool = False, timed: bo
         )
     findings: dict[Change, list[Finding]] = defaultdict(list)
     for pairs_of_build in by_build.values():
-        for change, finding in _findings(pairs_of_build):
+        for change, finding in _findings(pairs_of_build, say_where=max(len(old.sheets), len(new.sheets)) > 1):
             findings[change].append(finding)
 
     notes = [f"The old run is of {old.scope}, and the new one of {new.scope}."] * (old.scope != new.scope)
@@ -113,7 +117,11 @@ def classify(old: Record | None, new: Record | None) -> Change | None:
     if new is None:
         return Change.VANISHED if worked else None
     if new.failed:
-        return Change.NEWLY_WRONG if not old.failed else Change.OTHER if old.outcome != new.outcome else None
+        if not old.failed:
+            return Change.NEWLY_WRONG
+        if old.outcome != new.outcome:
+            return Change.OTHER
+        return Change.WORSE if (new.max_diff or 0) > (old.max_diff or 0) and not new.known_fault else None
     if old.failed:
         if new.outcome in RIGHT and len(new.cpu_operators) <= len(old.cpu_operators):
             return Change.FIXED
@@ -153,56 +161,63 @@ def _match(
     return matched, old, new
 
 
-def _findings(pairs: list[tuple[Sheet, Pair]]) -> Iterator[tuple[Change, Finding]]:
+def _findings(pairs: list[tuple[Sheet, Pair]], *, say_where: bool) -> Iterator[tuple[Change, Finding]]:
     sheets = list(dict.fromkeys(sheet for sheet, _ in pairs))
-    changed: dict[tuple[Change, str, str], list[Record]] = defaultdict(list)
-    before: dict[int, Record] = {}
-    steady: dict[tuple[bool, bool], set[str]] = defaultdict(set)
-    for _, (old, new) in pairs:
-        record = new or old
+    changed: dict[tuple[Change, str], list[Record]] = defaultdict(list)
+    pair_of: dict[int, Pair] = {}
+    unchanged: dict[bool, set[str]] = {True: set(), False: set()}
+    for _, pair in pairs:
+        record = pair[1] or pair[0]
         assert record
-        if change := classify(old, new):
-            before[id(record)] = old or record
-            changed[change, *_cause(change, old, new)].append(record)
-        elif old:
-            steady[is_placed(old), is_placed(record)].add(record.name)
+        if change := classify(*pair):
+            pair_of[id(record)] = pair
+            changed[change, _cause(change, _witness(change, pair))].append(record)
+        elif pair[0]:
+            unchanged[is_placed(record)].add(record.name)
     if not changed:
         return
     population = Population(record for _, (old, new) in pairs if (record := new or old))
-    for (change, label, reason), records in sorted(changed.items(), key=lambda item: item[0][1:]):
-        # What is on the CPU in both runs cannot show where a change on the NPU ends, unless work moved there.
-        contrast = steady[True, True] | (set() if change in _ON_THE_NPU else steady[False, False])
-        patterns = population.explain(records, contrast, reason)
-        for group in sorted(map(Group, merge_alike(patterns)), key=by_urgency):
-            shown = before[id(group.smallest)] if change in _TOLD_BY_THE_OLD else group.smallest
-            evidence = [before[id(r)] for r in group.records] if change in _TOLD_BY_THE_OLD else group.records
-            details = [
-                extent(group),
-                *(f"was {s}" if shown is not group.smallest else s for s in symptoms(evidence)),
-            ]
-            if known := sorted({record.known_fault for record in evidence if record.known_fault}):
-                details.append(f"known as {listing(known)}")
-            quote = _message(shown) if reason else ""
-            details.append(where(group.records, sheets))
-            yield (
-                change,
-                Finding(
-                    label=label, title=group.description, details=details, quote=quote, records=group.records
-                ),
-            )
+    for (change, cause), records in sorted(changed.items(), key=lambda item: item[0][1]):
+        # What stays on the CPU cannot show where a change on the NPU ends.
+        contrast = unchanged[True] if change in _ON_THE_NPU else unchanged[True] | unchanged[False]
+        for group in map(Group, merge_alike(population.explain(records, contrast, cause))):
+            finding = _finding(change, group, [pair_of[id(record)] for record in group.records])
+            finding.details += [where(group.records, sheets)] * say_where
+            yield change, finding
 
 
-_ON_THE_NPU = (Change.NEWLY_WRONG, Change.TO_CPU, Change.FIXED, Change.AVOIDED, Change.INEXACT)
-_TOLD_BY_THE_OLD = (Change.FIXED, Change.AVOIDED, Change.TO_NPU)
+def _finding(change: Change, group: Group, pairs: list[Pair]) -> Finding:
+    witnesses = [_witness(change, pair) for pair in pairs]
+    was = "was " if change in _TOLD_BY_THE_OLD else ""
+    details = [extent(group), *(was + symptom for symptom in symptoms(witnesses))]
+    if known := sorted({record.known_fault for record in witnesses if record.known_fault}):
+        details.append(f"known as {listing(known)}")
+    old, new = (
+        "/".join(sorted({r.outcome if r else "absent" for r in side})) for side in zip(*pairs, strict=True)
+    )
+    label = "" if change in (Change.TO_CPU, Change.TO_NPU, Change.INEXACT) else f"{old} → {new}"
+    quote = "" if change is Change.VANISHED else _message(witnesses[0])
+    return Finding(
+        label=label,
+        title=group.description,
+        details=details,
+        quote=quote and was.replace(" ", ": ") + quote,
+        records=group.records,
+    )
 
 
-def _cause(change: Change, old: Record | None, new: Record | None) -> tuple[str, str]:
-    """A label, and the gist of the message that explains the change."""
-    if old is None or new is None:
-        return (f"{new.outcome} in a new case", gist(_message(new))) if new else ("", "")
-    plain = change in (Change.TO_CPU, Change.TO_NPU, Change.INEXACT)
-    label = "" if plain else f"{old.outcome} → {new.outcome}"
-    return label, gist(_message(old if change in _TOLD_BY_THE_OLD else new).partition("; ")[0])
+def _witness(change: Change, pair: Pair) -> Record:
+    """The record whose message explains the change."""
+    record = pair[0] if change in _TOLD_BY_THE_OLD else pair[1]
+    assert record
+    return record
+
+
+def _cause(change: Change, witness: Record) -> str:
+    """One mended fault may have shown in several ways, so those are not told apart."""
+    if change in (Change.FIXED, Change.AVOIDED, Change.VANISHED):
+        return ""
+    return gist(_message(witness).partition("; ")[0])
 
 
 def _message(record: Record) -> str:

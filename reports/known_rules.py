@@ -1,5 +1,6 @@
 """Known-fault rules that excuse the failures of a run, and as little else as can be said in facts."""
 
+import dataclasses
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -43,7 +44,6 @@ def propose_rules(
     for record in records:
         if record.outcome in RIGHT:
             right[_chain(record)][record.name] = record
-    bound = {"compiler": build.core, "versions": _exactly(build.version) if versions is None else versions}
     all_targets = {record.target for record in records if not record.confirms}
 
     steady = [msgspec.structs.replace(r, known_fault=None) for r in records if r.failed and not r.flaky]
@@ -57,7 +57,8 @@ def propose_rules(
                 when=when[0] if len(when) == 1 else when,
                 npus=sorted({record.npu for record in own}),
                 targets=None if targets >= all_targets else sorted(targets),
-                **bound,
+                compiler=build.core,
+                versions=_exactly(build.version) if versions is None else versions,
                 **_symptom(own),
             )
 
@@ -149,7 +150,7 @@ def _as_one_node(record: Record) -> Node:
 
 
 def _renamed(term: Term, trait: str) -> Term:
-    return msgspec.structs.replace(term, trait=trait)
+    return dataclasses.replace(term, trait=trait)
 
 
 def _chain(record: Record) -> Chain:

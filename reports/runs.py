@@ -106,7 +106,7 @@ def _missing_shards(infos: Sequence[RunInfo]) -> Iterator[str]:
 
 def _unfinished(info: RunInfo, results: int) -> Iterator[str]:
     expected = info.cases * len(info.setups)
-    if not info.complete or results < expected:
+    if not info.complete or results < expected or not (results or info.shard[1] > 1):
         what = "The run" if info.shard[1] == 1 else f"Shard {info.shard[0]} of {info.shard[1]}"
         held = f"{results:,} of {counted(expected, 'result')}" if expected else counted(results, "result")
         yield f"{what} did not finish: it holds {held}" + (f" ({info.stopped})." if info.stopped else ".")

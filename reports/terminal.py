@@ -20,7 +20,11 @@ from opconform.reports.text import one_line
 _MOST_FINDINGS = 12
 _INEXACT = "within tolerance"
 _HEADINGS = [Outcome.PASS, _INEXACT, *list(Outcome)[1:]]
-_STYLES = {Outcome.PASS: "green", Outcome.ERROR: "bold magenta"} | dict.fromkeys(FAILURES, "bold red")
+_STYLES: dict[str, str] = {
+    "pass": "green",
+    "error": "bold magenta",
+    **{o.value: "bold red" for o in FAILURES},
+}
 
 
 def print_summary(report: Report, console: Console) -> None:
@@ -86,7 +90,8 @@ def _tally(report: Report, sheet: Sheet) -> dict[str, Counter[str]]:
     rows: dict[str, Counter[str]] = {}
     for (row, _), cell in report.matrices[sheet].items():
         counts = rows.setdefault(row, Counter())
-        counts.update({**cell.outcomes, _INEXACT: cell.inexact, "known": cell.known})
+        counts.update({outcome.value: number for outcome, number in cell.outcomes.items()})
+        counts.update({_INEXACT: cell.inexact, "known": cell.known})
         counts[Outcome.PASS] -= cell.inexact
     return rows
 
@@ -98,7 +103,7 @@ def _outcome_table(rows: dict[str, Counter[str]]) -> Table:
     table = Table(box=box.SIMPLE, show_footer=True, show_edge=False, pad_edge=False)
     table.add_column("operator", "all", overflow="fold")
     for heading in headings:
-        style = _STYLES.get(heading, "")  # type: ignore[call-overload]
+        style = _STYLES.get(heading, "")
         table.add_column(names.get(heading, heading), f"{total[heading]:,}", justify="right", style=style)
     for row, counts in rows.items():
         table.add_row(plain(row), *(Text(f"{counts[h]:,}" if counts[h] else "") for h in headings))

@@ -28,4 +28,4 @@ def run(arguments: Namespace) -> int:
         print(diff_markdown(diff, most))
     else:
         print_diff(diff, Console(), most)
-    return 3 if new.gaps else 1 if diff.regressions else 0
+    return 1 if diff.regressions else 3 if new.gaps else 0

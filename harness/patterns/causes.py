@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
-from opconform.harness.patterns.rule import Rule, listing, matches
+from opconform.harness.patterns.rule import Rule, Term, listing, matches, phrase
 from opconform.harness.patterns.search import cover, evidence, shared
-from opconform.harness.patterns.table import Table
+from opconform.harness.patterns.table import Table, in_order
 from opconform.harness.records import Node, Record
 
 _MOST_SEQUENCE_PATTERNS = 30
@@ -44,41 +44,36 @@ class Pattern:
 class Population:
     """The cases against which chosen ones stand out."""
 
-    def __init__(self, records: Iterable[Record], usable: Callable[[str], bool] = lambda trait: True) -> None:
-        self._usable = usable
+    def __init__(self, records: Iterable[Record]) -> None:
         self._singles: dict[str, list[Record]] = defaultdict(list)
         self._sequences: list[Record] = []
         for _, record in sorted({record.name: record for record in records}.items()):
             (self._singles[record.nodes[0].op] if len(record.nodes) == 1 else self._sequences).append(record)
         self._tables: dict[str, Table] = {}
 
-    def explain(
-        self, chosen: Sequence[Record], contrast: set[str], hint: str = "", *, exact: bool = False
-    ) -> list[Pattern]:
+    def explain(self, chosen: Sequence[Record], contrast: set[str], hint: str = "") -> list[Pattern]:
         """Each of `chosen` is in one pattern. `contrast` names the cases that are known to be different."""
         by_op: dict[str, list[Record]] = defaultdict(list)
         for record in chosen:
             by_op[record.nodes[0].op if len(record.nodes) == 1 else ""].append(record)
         sequences = by_op.pop("", [])
-        patterns = [p for op in sorted(by_op) for p in self._alone(op, by_op[op], contrast, hint, exact)]
+        patterns = [p for op in sorted(by_op) for p in self._alone(op, by_op[op], contrast, hint)]
         # A pattern that most cases escape does not explain a sequence that merely fits it.
         likely = [p for p in patterns if p.others <= 3 * len(p.records)]
-        unexplained = []
+        unexplained: list[Record] = []
         for record in sequences:
             home = next((pattern for pattern in likely if pattern.nodes_in(record)), None)
             (home.records if home else unexplained).append(record)
         return patterns + list(self._in_sequences(unexplained, contrast, hint))
 
-    def _alone(
-        self, op: str, chosen: list[Record], contrast: set[str], hint: str, exact: bool
-    ) -> Iterator[Pattern]:
+    def _alone(self, op: str, chosen: list[Record], contrast: set[str], hint: str) -> Iterator[Pattern]:
         cases = [record.name for record in self._singles[op]]
         if op not in self._tables:
-            self._tables[op] = Table([record.nodes[0] for record in self._singles[op]], self._usable)
+            self._tables[op] = Table([record.nodes[0] for record in self._singles[op]])
         table, left = self._tables[op], _by_name(chosen)
         wanted = np.flatnonzero([case in left for case in cases])
         others = np.flatnonzero([case in contrast and case not in left for case in cases])
-        for conditions, rows in cover(table, wanted, others, exact=exact, hint=hint):
+        for conditions, rows in cover(table, wanted, others, exact=False, hint=hint):
             records = [record for row in rows for record in left.pop(cases[row])]
             yield Pattern((op,), table.terms(conditions), records, len(table.select(others, *conditions)))
         if left:
@@ -103,7 +98,7 @@ class Population:
             cases = [left.pop(name) for name in sorted(left) if ops in _parts(left[name][0])]
             nodes = [next(_runs(records[0], ops))[-1] for records in cases]
             nodes += [run[-1] for record in others if (run := next(_runs(record, ops), None))]
-            table, rows = Table(nodes, self._usable), np.arange(len(nodes))
+            table, rows = Table(nodes), np.arange(len(nodes))
             conditions = shared(table, rows[: len(cases)], rows[len(cases) :], hint)
             fitting = len(table.select(rows[len(cases) :], *conditions))
             yield Pattern(ops, table.terms(conditions), [r for c in cases for r in c], fitting, True)
@@ -120,13 +115,25 @@ def describe(patterns: Sequence[Pattern]) -> str:
     if first.in_sequence and len(first.ops) == 1:
         subjects += " in a sequence"
     if first.rule:
-        return f"{subjects} with {', '.join(map(str, first.rule))}"
-    return f"{subjects}, {'other' if first.leftover else 'some' if first.others else 'all'} cases"
+        nodes = [run[-1] for p in patterns for record in p.records if (run := p.nodes_in(record))]
+        return f"{subjects} with {', '.join(_as_seen(term, nodes) for term in first.rule)}"
+    if not (first.others or first.leftover):
+        return f"{subjects}, all cases"
+    cases = {record.name for pattern in patterns for record in pattern.records}
+    return f"{subjects}, {'scattered cases' if len(cases) > 1 else 'an isolated case'}"
+
+
+def _as_seen(term: Term, nodes: Sequence[Node]) -> str:
+    """The term with only the values that these nodes have."""
+    values = {
+        node.values[node.names.index(term.trait)] if term.trait in node.names else None for node in nodes
+    }
+    return phrase(term.trait, in_order(values)[0], term.ordered)
 
 
 def wording_key(pattern: Pattern) -> tuple[object, ...]:
-    plain = (pattern.leftover, bool(pattern.others)) if not pattern.rule else ()
-    return (len(pattern.ops), pattern.in_sequence, *map(str, pattern.rule), *plain)
+    terms = [(term.trait, (term.low, term.high) if term.ordered else term.values) for term in pattern.rule]
+    return (len(pattern.ops), pattern.in_sequence, *(terms or [pattern.leftover or pattern.others > 0]))
 
 
 @lru_cache(maxsize=4096)

@@ -1,10 +1,10 @@
 """A conjunction of conditions on traits, and its wording."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from math import log2
 from typing import Any
-
-from msgspec import Struct
 
 from opconform.harness.patterns.traits import label, opposite
 
@@ -12,7 +12,8 @@ _BARE = ("dtype",)
 _VALUE_FIRST = ("padding", "fused_activation_function")
 
 
-class Term(Struct, frozen=True):
+@dataclass(frozen=True)
+class Term:
     """A trait has one of `values`, which are all values that were tested."""
 
     trait: str
@@ -22,12 +23,12 @@ class Term(Struct, frozen=True):
     ordered: bool
     """If so, `values` is a range, which runs on without end where no tested value lies beyond it."""
 
-    @property
+    @cached_property
     def low(self) -> Any:
         below = any(other is not None and other < self.values[0] for other in self.others)
         return self.values[0] if below else None
 
-    @property
+    @cached_property
     def high(self) -> Any:
         above = any(other is not None and other > self.values[-1] for other in self.others)
         return self.values[-1] if above else None

@@ -15,6 +15,7 @@ from opconform.harness.patterns.table import Rows, Table
 Conditions = tuple[int, ...]
 
 _LONGEST, _BEAM, _MOST_RULES = 4, 5, 12
+_JOINING_COST = 0.5
 
 
 def cover(
@@ -80,7 +81,7 @@ def _best(
                 if misses[index] and table.column[condition] not in columns:
                     columns.add(table.column[condition])
                     longer = tuple(sorted((*conditions, condition)))
-                    candidates.append((-scores[index], longer, spent + costs[condition]))
+                    candidates.append((-scores[index], longer, spent + costs[condition] + _JOINING_COST))
         beam = list({longer: spent for _, longer, spent in sorted(candidates)}.items())[:_BEAM]
     return best
 

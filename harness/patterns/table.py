@@ -10,20 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opconform.harness.patterns.rule import Term
-from opconform.harness.patterns.traits import AXIS, DRAWN, LABELS, label
+from opconform.harness.patterns.traits import LABELS, label, suspicion
 from opconform.harness.records import Node
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _MOST_CATEGORIES = 40
+_EMPTY_STEMS = {"and", "that", "does", "inpu", "outp", "smal", "larg", "long", "leas"}
 _RANKS = {trait: rank for rank, trait in enumerate(LABELS)}
 # What a condition must earn, in nats of evidence.
 _COST = 3.5
 _ISLAND_COST = 3.0
 """One value amid a range is often chance."""
-_AXIS_COST = _DRAWN_COST = 0.4
-_HINT_BONUS, _HINT_WORD_BONUS = 1.2, 0.5
+_HINT_BONUSES = (0.0, 1.3, 2.0)
+"""For a trait of whose words the compiler's message has none, one, or more."""
 _SHARP_BONUS = 0.7
 """A bound that falls between two large neighbours, such as 256 and 257, is seldom chance."""
 
@@ -58,7 +59,7 @@ class Table:
         parts = [np.zeros((5, 0))]
         for column, trait in enumerate(self.traits):
             start, end = self._starts[column : column + 2]
-            cost = _COST + _AXIS_COST * trait.startswith(AXIS) + _DRAWN_COST * (trait in DRAWN) + column / 200
+            cost = _COST + _rank(trait)[0] + column / 200
             codes = np.arange(start, end)
             runs: list[tuple[Any, Any, bool, Any]] = []
             if self._ordered[column]:
@@ -85,11 +86,7 @@ class Table:
     def costs(self, hint: str = "") -> NDArray[np.float64]:
         """The cost of each condition, which is less where `hint` names its trait."""
         stems = _stems(hint)
-        bonuses = [
-            _HINT_BONUS * len(words & stems) / max(len(words), 1)
-            + _HINT_WORD_BONUS * min(len(words & stems), 2)
-            for words in map(_stems, map(label, self.traits))
-        ]
+        bonuses = [_HINT_BONUSES[min(len(_stems(label(trait)) & stems), 2)] for trait in self.traits]
         costs: NDArray[np.float64] = self._costs - np.array(bonuses)[self.column]
         return costs
 
@@ -98,7 +95,8 @@ class Table:
         totals = np.zeros(len(self.values) + 1, np.intp)
         np.cumsum(np.bincount(self.codes[rows].ravel(), minlength=len(self.values)), out=totals[1:])
         inside = totals[self._stop] - totals[self._first]
-        return np.where(self._negated, len(rows) - inside, inside)
+        counts: NDArray[np.intp] = np.where(self._negated, len(rows) - inside, inside)
+        return counts
 
     def select(self, rows: Rows, *conditions: int) -> Rows:
         for condition in conditions:
@@ -153,8 +151,10 @@ def _place(layout: tuple[str, ...], name: str) -> int:
     return layout.index(name) if name in layout else len(layout)
 
 
-def _rank(trait: str) -> tuple[int, str]:
-    return _RANKS.get(trait, len(_RANKS) + trait.startswith(AXIS)), trait
+def _rank(trait: str) -> tuple[float, int, str]:
+    """A trait may be prefixed with the position of its operator in a sequence, as in `1:rank`."""
+    plain = re.sub(r"^\d+:", "", trait)
+    return suspicion(plain), _RANKS.get(plain, len(_RANKS)), trait
 
 
 def _natural(value: Any) -> tuple[list[int], str]:
@@ -164,10 +164,4 @@ def _natural(value: Any) -> tuple[list[int], str]:
 
 @lru_cache(maxsize=1024)
 def _stems(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - {
-        "and",
-        "inpu",
-        "outp",
-        "that",
-        "does",
-    }
+    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - _EMPTY_STEMS

@@ -89,6 +89,15 @@ LABELS = {
 DRAWN = frozenset({"bias_min", "bias_max", "weight_sum", "zero_points[0]", "out_zero_point"})
 """These vary with the random data, so they fit a few cases by chance more easily than others."""
 
+_TELLING_SHAPES = (
+    _STEP_H,
+    _STEP_W,
+    _STEP,
+    _VARIABLE_SCALAR,
+    "shape[-1]",
+    "out_shape[-1]",
+    "prod(shape[:-3])",
+)
 _UNSPOKEN = frozenset({"op", "out_scale", "filter_height", "filter_width"})
 _REDUCTIONS = ("MEAN", "SUM", "REDUCE_", "ARG_")
 _PAIRS = (("stride_h", "stride_w"), ("kernel_h", "kernel_w"), ("dilation_h_factor", "dilation_w_factor"))
@@ -99,6 +108,17 @@ Traits = dict[str, Hashable]
 
 def label(trait: str) -> str:
     return LABELS.get(trait) or trait.removeprefix(AXIS).replace("_", " ")
+
+
+def suspicion(trait: str) -> float:
+    """How much more evidence than usual it takes to blame a trait, in nats."""
+    if trait.startswith(AXIS):
+        return 1.1  # A fact that says the same holds for any model.
+    if trait in DRAWN:
+        return 1.0
+    if "shape" in trait and trait not in _TELLING_SHAPES:
+        return 0.9
+    return 0.2 if trait.startswith("max(") else 0.0
 
 
 def opposite(trait: str) -> str:

@@ -11,6 +11,7 @@ function caseList(cases, settings) {
     el("a", { class: "mono", href: address({ ...settings, case: data.names[at] }) }, data.names[at]),
     state.reason,
   ];
+  const finding = data.findings[parseInt(settings.finding)];
   const chip = (text, removed) => el("a", { class: "chip", href: changed(removed), title: "Remove" }, `${text} ×`);
   const turn = (text, to) => to >= 1 && to <= pages && el("a", { href: changed({ page: to }) }, text);
   return el("section", { id: "cases" },
@@ -18,7 +19,7 @@ function caseList(cases, settings) {
       el("b", {}, counted(cases.length, "case")),
       settings.view === "cases" && settings.op && chip(settings.op, { op: "" }),
       settings.holds && chip(`with ${settings.holds}`, { holds: "" }),
-      data.findings[settings.finding] && chip(data.findings[settings.finding].title, { finding: "" }),
+      finding && chip(finding.title, { finding: "" }),
       settings.cx && chip(`${settings.x} = ${settings.cx}`, { cx: "" }),
       settings.cy && chip(`${settings.y} = ${settings.cy}`, { cy: "" }),
       el("span", { class: "quiet" }, "each with its worst result; the worst, then the smallest, first")),

@@ -102,9 +102,9 @@ class _States:
         for name, record in sheet.deciding.items():
             deciding[positions[name]] = self._position(record)
         for name, target in sorted(sheet.reruns):
-            for record in (sheet.first.get(name), sheet.reruns[name, target]):
-                if record and record is not sheet.deciding[name]:
-                    others.append((positions[name], self._position(record)))
+            for other in (sheet.first.get(name), sheet.reruns[name, target]):
+                if other and other is not sheet.deciding[name]:
+                    others.append((positions[name], self._position(other)))
         return {"deciding": deciding, "others": others}
 
     def _position(self, r: Record) -> int:

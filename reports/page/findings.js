@@ -42,7 +42,7 @@ function failuresView(settings) {
 function claimsView(settings) {
   const accepts = findingFilter(settings);
   return data.audits.map(({ title, sections }) => {
-    const chosen = sections[settings.section] ?? sections.find((section) => section.findings.length) ?? sections[0];
+    const chosen = sections[parseInt(settings.section)] ?? sections.find((section) => section.findings.length) ?? sections[0];
     return [
       el("h2", {}, title),
       el("div", { class: "tiles" }, sections.map((section, position) =>

@@ -33,7 +33,7 @@ function axisValue(at, axis) {
 }
 
 function chosenSetups({ setup }) {
-  const chosen = (setup ?? "").split("-").filter((position) => data.setups[position]).map(Number);
+  const chosen = (setup ?? "").split("-").map(parseFloat).filter((position) => data.setups[position]);
   return chosen.length ? chosen : data.setups.map((_, position) => position);
 }
 
@@ -84,7 +84,7 @@ function selectedCases(settings) {
   const accepts = Object.hasOwn(OUTCOME_FILTERS, outcome) ? OUTCOME_FILTERS[outcome][1] : undefined;
   const found = searchFor(settings.q);
   const selected = [];
-  for (const at of data.findings[finding]?.cases ?? data.names.keys()) {
+  for (const at of data.findings[parseInt(finding)]?.cases ?? data.names.keys()) {
     if ((op && rowOf(at) !== op) || (type && layoutOf(data.nodes[at][0]).type !== type)) continue;
     if (holds && !data.nodes[at].some((node) => layoutOf(node).op === holds)) continue;
     if ((cx && axisValue(at, x) !== cx) || (cy && axisValue(at, y) !== cy)) continue;
