@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from platform import machine, python_version
 
@@ -136,13 +137,18 @@ def run_uv(title: str, folder: Path, *arguments: str, variables: Mapping[str, st
         with suppress(subprocess.TimeoutExpired):
             process.wait(_QUIET_SECONDS)
         if process.poll() is None:
-            print(f"opconform: installing {title}; later runs find it in the cache", file=sys.stderr)
+            _announce_once(title)
         status = process.wait()
     except BaseException:
         os.killpg(process.pid, signal.SIGKILL)  # With the compilers that a build has started.
         raise
     if status:
         raise InstallError(f"{title} will not install: {_cause(log.read_text(errors='replace'))} (see {log})")
+
+
+@cache
+def _announce_once(title: str) -> None:
+    print(f"opconform: installing {title}; later runs find it in the cache", file=sys.stderr)
 
 
 def _cause(log: str) -> str:
