@@ -32,7 +32,10 @@ QUANTIZED = ("int8", "uint8", "int16")
 
 
 def shape_of(values: Mapping[str, Any]) -> Shape:
-    return tuple([values[name] for name in _DIMENSIONS_BY_RANK[values["rank"]]])
+    rank = values["rank"]
+    if rank > MAX_RANK:  # Only for cases at a limit on the rank.
+        return (1,) * (rank - MAX_RANK) + tuple([values[name] for name in DIMENSIONS])
+    return tuple([values[name] for name in _DIMENSIONS_BY_RANK[rank]])
 
 
 def shape_values(shape: Shape) -> Values:
@@ -115,9 +118,11 @@ def value_text(value: Any) -> str:
     return repr(value).replace("+", "").removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def count(name: str, values: Sequence[int], unusual: Sequence[int] = (), *, least: int = 1) -> Axis:
+def count(
+    name: str, values: Sequence[int], unusual: Sequence[int] = (), *, least: int = 1, most: int = 2**17
+) -> Axis:
     """An axis of sizes, strides and the like."""
-    return Axis(name, values, unusual, bounds=(least, MAX_ELEMENTS))
+    return Axis(name, values, unusual, bounds=(least, most))
 
 
 def flag(name: str) -> Axis:
@@ -145,6 +150,8 @@ ACTIVATION = Axis(
     ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"),
     applies=Rule(lambda dtype: dtype not in ("bool", "int64")),
 )
+OMIT_OPTIONS = Axis("omit_options", (False,), (True,))
+"""Leaves out an options table that holds only defaults."""
 CONSTANT_PARAMETERS = unusually_false("constant_parameters")
 """Whether sizes, axes and paddings are in the model, or arrive as its inputs."""
 
@@ -159,7 +166,7 @@ def ranks(*ordinary: int, unusual: Sequence[int] = ()) -> Axis:
 
 
 def dimension(name: str, values: Sequence[int], unusual: Sequence[int] = (), *, least: int = 1) -> Axis:
-    present = Rule(lambda rank: name in _DIMENSIONS_BY_RANK[rank])
+    present = Rule(lambda rank: name in _DIMENSIONS_BY_RANK[min(rank, MAX_RANK)])
     return Axis(name, values, unusual, bounds=(least, MAX_ELEMENTS), applies=present, idle_value=1)
 
 

@@ -9,6 +9,8 @@ from opconform.generators.axes import Shape
 from opconform.generators.draw import Draw
 from opconform.harness.graph import Array
 
+_MOST_DRAWN = 2**20
+
 
 def _random(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
     """The full range, with both of its ends and zero planted."""
@@ -58,7 +60,7 @@ def _constant(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array
     return np.full(shape, draw.integer(low, high), np.int64)
 
 
-DATA: dict[str, Callable[[Draw, Shape, int, int, int], Array]] = {
+_KINDS: dict[str, Callable[[Draw, Shape, int, int, int], Array]] = {
     "random": _random,
     "small": _random,
     "ramp": _ramp,
@@ -67,6 +69,14 @@ DATA: dict[str, Callable[[Draw, Shape, int, int, int], Array]] = {
     "peaked": _peaked,
     "constant": _constant,
 }
+
+
+def generate(kind: str, draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    if prod(shape) <= _MOST_DRAWN or shape[-1] > _MOST_DRAWN:
+        return np.asarray(_KINDS[kind](draw, shape, low, high, zero))
+    # A huge tensor repeats an odd number of rows, in the narrowest type, to save time and memory.
+    block = _KINDS[kind](draw, (_MOST_DRAWN // shape[-1] | 1, shape[-1]), low, high, zero)
+    return np.resize(block.astype(np.min_scalar_type(-max(-low, high + 1))), shape)
 
 
 def data_limits(kind: str, low: int, high: int, zero: int) -> tuple[int, int]:

@@ -28,7 +28,7 @@ class Declaration:
     """The family that plans can name it by, such as `convolution` or `layout`."""
     axes: Sequence[Axis]
     """From `with_input`. One that lacks the input's axes stands alone, and its builder adds its inputs."""
-    build: Callable[["Site"], None]
+    build: Callable[["Site"], object]
     """Appends the operator to the graph."""
     shapes: Callable[[Params], list[Shape]] = lambda p: [p.shape]
     """Of its outputs."""
@@ -39,7 +39,7 @@ class Declaration:
     """Combinations of ordinary values that fail one of these count as unusual."""
     limits: Sequence[Values] = ()
     """Cases on each side of a documented limit, by the values that differ from the defaults."""
-    other_shape: Callable[[Params], Shape] | None = None
+    other_shape: Callable[[Params], Shape | None] | None = None
     """Of a second input, which may be another node's output."""
     keeps_quantization: bool = False
     """Its inputs and outputs share one scale and zero point."""
@@ -51,6 +51,8 @@ class Declaration:
     """Multiplications and the like, where the tensors' sizes do not show the cost."""
     versions: Mapping[str, int] = field(default_factory=dict)
     """The operator version that the converter writes for an input type, where it is not 1."""
+    alone: bool = False
+    """It cannot be part of a sequence."""
     expected: Callable[[Graph, TensorSet], TensorSet] | None = None
     """The right outputs, for an operator that no reference knows. Such a one stands alone."""
 
@@ -68,7 +70,7 @@ class Declaration:
 
     @cached_property
     def stands_alone(self) -> bool:
-        return self.expected is not None or not self.has_input_axes
+        return self.alone or self.expected is not None or not self.has_input_axes
 
     @cached_property
     def validity(self) -> list[Rule]:

@@ -138,9 +138,9 @@ def given_by(source: Form, declaration: Declaration) -> Values:
 
 
 def _check_other(declaration: Declaration, p: Params, source: Form, other: Form) -> None:
-    if declaration.other_shape is None:
+    shape = declaration.other_shape(p) if declaration.other_shape else None
+    if shape is None:
         raise Declined(f"{declaration.name} has no second input")
-    shape = declaration.other_shape(p)
     if (other.shape, other.dtype) != (shape, source.dtype):
         raise Declined(
             f"{declaration.name} needs a second input of type {source.dtype} and shape {list(shape)}"

@@ -1,22 +1,29 @@
 """Graphs of several nodes, drawn from the same declarations as single operators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from opconform.generators.axes import FORM_AXES, Values
+from opconform.generators.axes import Values
 from opconform.generators.declaration import Declaration, Declined
 from opconform.generators.draw import Draw
-from opconform.generators.nodes import Link, Node, Resolved, form_at, given_by, own_values, resolve_next
-from opconform.generators.solver import Domains, Solver
+from opconform.generators.nodes import Form, Link, Node, Resolved, form_at, given_by, own_values, resolve_next
+from opconform.generators.solver import Domains, Ranking, Solver
 from opconform.generators.spec import is_large
+
+ANY = -2
+"""As a step's node or output: drawn from those that fit."""
+ANYWHERE = Link(ANY, ANY)
 
 _ATTEMPTS = 6
 _ATTEMPTS_PER_NODE = 3
 _HIGHEST_USUAL_RANK = 4
+_DEFAULT_SHARE = 0.3
+"""Compilers fuse neighbours only when both are plain, so defaults come up more often than other values."""
 _SHAPE_KEEPING: Values = {
-    **{"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1},
-    **{"broadcast": "none", "keep_num_dims": True},
+    **{"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "index_count": 0},
+    **{"broadcast": "none", "keep_num_dims": True, "flatten": False},
 }
 _PLAIN_SECOND_INPUT: Values = {"broadcast": "none", "operand": "input", "other_range": 1.0, "other_size": 0}
 
@@ -30,21 +37,22 @@ class Step(NamedTuple):
     keep: bool = False
     same_shape: bool = False
     """Its output has its input's shape, so that a later node can join the two."""
-    narrowed: Domains = {}
+    narrowed: Domains = MappingProxyType({})
+
+    def domain(self, name: str) -> Sequence[Any]:
+        return self.narrowed.get(name) or self.declaration.axis[name].values
 
 
 def draw_sequence(steps: Sequence[Step], draw: Draw, *, large: bool = False) -> list[Resolved] | None:
     """The steps with ordinary values, or None if a few attempts find no valid graph."""
-    types = [
-        dtype
-        for dtype in _domain(steps[0], "dtype")
-        if all(dtype in _domain(step, "dtype") for step in steps)
-    ] or _domain(steps[0], "dtype")
+    types = steps[0].domain("dtype")
+    types = [dtype for dtype in types if all(dtype in step.domain("dtype") for step in steps)] or types
     for _ in range(_ATTEMPTS):
         resolved: list[Resolved] = []
         dtype = draw.choice(types)
         for step in steps:
-            if not (node := draw_node(resolved, step, draw, dtype, large=large)):
+            node = draw_node(resolved, wired(resolved, step, draw.choice), _at_random(step, draw), dtype)
+            if node is None or (not large and is_large(node)):
                 break
             resolved.append(node)
         else:
@@ -52,62 +60,87 @@ def draw_sequence(steps: Sequence[Step], draw: Draw, *, large: bool = False) -> 
     return None
 
 
+def _at_random(step: Step, draw: Draw) -> Ranking:
+    axes, narrowed, fraction = step.declaration.axis, step.narrowed, draw.fraction
+
+    def ranking(name: str, _: Values) -> Sequence[Any]:
+        values = narrowed.get(name) or axes[name].values
+        if len(values) == 1 or (share := fraction() - _DEFAULT_SHARE) < 0:
+            return values
+        start = int(len(values) * share / (1 - _DEFAULT_SHARE))
+        return (*values[start:], *values[:start])
+
+    return ranking
+
+
+def wired(earlier: Sequence[Resolved], step: Step, choice: Callable[[list[Link]], Link]) -> Step:
+    """With a tensor for each link that says `ANY`. A second input that nothing fits becomes a new one."""
+    source, other = step.source, step.other
+    if source and source.output == ANY:
+        nodes = range(len(earlier)) if source.node == ANY else [source.node]
+        source = choice(
+            [Link(node, output) for node in nodes for output in range(len(earlier[node].forms) - 1)]
+        )
+    if other == ANYWHERE:
+        first = form_at(earlier, source) if source else None
+        fitting = [
+            Link(node, output)
+            for node, resolved in enumerate(earlier)
+            for output in range(-1, len(resolved.forms) - 1)
+            if first and _can_join(step.declaration, first, resolved.forms[output])
+        ]
+        other = choice(fitting) if fitting else None
+    return step._replace(source=source, other=other)
+
+
+def _can_join(declaration: Declaration, first: Form, second: Form) -> bool:
+    alike = first.quantized_by == second.quantized_by or not declaration.keeps_quantization
+    same_kind = (first.shape, first.dtype) == (second.shape, second.dtype)
+    return declaration.other_shape is not None and first is not second and same_kind and alike
+
+
 def draw_node(
-    earlier: Sequence[Resolved], step: Step, draw: Draw, dtype: str, *, large: bool = False
+    earlier: Sequence[Resolved], step: Step, ranking: Ranking, dtype: str | None
 ) -> Resolved | None:
-    declaration, narrowed = step.declaration, step.narrowed
+    """A usual node that leaves later ones something to get wrong. A new input has `dtype` if it can."""
+    declaration = step.declaration
     try:
         fixed = _fixed_values(earlier, step, dtype)
     except Declined:
         return None
-
-    def ranking(name: str, _: Values) -> Sequence[Any]:
-        values = narrowed.get(name) or declaration.axis[name].values
-        start = int(len(values) * draw.fraction())
-        return (*values[start:], *values[:start])
-
     for _ in range(_ATTEMPTS_PER_NODE):
-        row = _solver(declaration).complete(fixed, ranking, in_effect=False)
+        row = _usual_solver(declaration).complete(fixed, ranking, in_effect=False)
         if row is None:
             return None
-        node = Node(
-            declaration.name, own_values(declaration, row, step.source), step.source, step.other, step.keep
-        )
+        values = own_values(declaration, row, step.source)
         try:
-            resolved = resolve_next(earlier, node)
+            resolved = resolve_next(
+                earlier, Node(declaration.name, values, step.source, step.other, step.keep)
+            )
         except Declined:
             continue
-        kept_shape = resolved.forms[0].shape == resolved.forms[-1].shape
-        # A constant result would leave the nodes after it nothing to get wrong.
-        if (kept_shape or not step.same_shape) and (large or not is_large(resolved)):
-            if not declaration.saturating(resolved.params):
-                return resolved
+        shaped = not step.same_shape or resolved.forms[0].shape == resolved.forms[-1].shape
+        if shaped and not declaration.saturating(resolved.params):
+            return resolved
     return None
 
 
-def _domain(step: Step, name: str) -> Sequence[Any]:
-    return step.narrowed.get(name) or step.declaration.axis[name].values
-
-
-def _fixed_values(earlier: Sequence[Resolved], step: Step, dtype: str) -> Values:
+def _fixed_values(earlier: Sequence[Resolved], step: Step, dtype: str | None) -> Values:
     wishes: Values = {}
-    given: Values = {"dtype": dtype} if dtype in _domain(step, "dtype") else {}
+    given: Values = {"dtype": dtype} if dtype in step.domain("dtype") else {}
     if step.source:
         source = form_at(earlier, step.source)
-        given = given_by(source, step.declaration)
-        if source.dtype not in _domain(step, "dtype") or len(source.shape) > _HIGHEST_USUAL_RANK:
+        if source.dtype not in step.domain("dtype") or not 0 < len(source.shape) <= _HIGHEST_USUAL_RANK:
             raise Declined("an unusual input")
+        given = given_by(source, step.declaration)
     if step.same_shape:
-        wishes |= _SHAPE_KEEPING | (
-            {"out_depth": given["depth"]} if step.source else {"depth": 8, "out_depth": 8}
-        )
+        depth = given.get("depth", step.domain("depth")[0])
+        wishes |= _SHAPE_KEEPING | {"depth": depth, "out_depth": depth}
     if step.other:
         wishes |= _PLAIN_SECOND_INPUT
-    axes = step.declaration.axis
-    free = {name for name in wishes if name in axes and (name not in step.narrowed or name in FORM_AXES)}
-    return {name: value for name, value in wishes.items() if name in free} | given
+    return {name: value for name, value in wishes.items() if name in step.declaration.axis} | given
 
 
 @cache
-def _solver(declaration: Declaration) -> Solver:
+def _usual_solver(declaration: Declaration) -> Solver:
     return Solver(declaration, declaration.validity + declaration.usualness)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opconform.generators.axes import QUANTIZED, Shape
-from opconform.generators.data import DATA, data_limits
+from opconform.generators.data import data_limits, generate
 from opconform.generators.draw import Draw
 from opconform.generators.nodes import Resolved
 from opconform.generators.quantization import (
@@ -103,7 +103,7 @@ class Site:
         step = FLOAT_STEP if dtype == "float32" else 1
 
         def feed(_: object) -> Array:
-            values = np.asarray(DATA[data](draw, shape, low, high, min(max(zero, low), high)))
+            values = generate(data, draw, shape, low, high, min(max(zero, low), high))
             return values if step == 1 else np.asarray(values * step)
 
         self.supply(index, feed, constant=constant)
@@ -123,14 +123,16 @@ class Site:
         limits = (zero + (quantization is None), LIMITS[p.dtype][1]) if positive else None
         return self.operand("input", p.shape, p.dtype, quantization, data=p.data, limits=limits)
 
-    def output(self, low: float, high: float, quantization: Quantization | None = None) -> None:
+    def output(
+        self, low: float, high: float, quantization: Quantization | None = None, activation: str = ""
+    ) -> None:
         """Add the outputs, for real results from `low` to `high` before any fused activation.
 
         Unless it is given, their quantization follows the declaration and the rescaling axes.
         """
         step = self._step
         *forms, source = step.forms
-        dtype, activation = forms[0].dtype, step.values.get("activation", "NONE")
+        dtype, activation = forms[0].dtype, activation or step.values.get("activation", "NONE")
         if dtype not in QUANTIZED:
             quantization = None
         elif quantization is None and forms[0].quantized_by == source.quantized_by:

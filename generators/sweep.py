@@ -37,6 +37,11 @@ class Sweep:
         """Pairs of ordinary values that no ordinary row can hold."""
         self._offered: dict[str, list[tuple[Any, int]]] = {}
 
+    def default_row(self) -> list[Values]:
+        """The first value of each axis, as far as the rules allow; nothing if they allow no row."""
+        row = self._valid.complete({}, lambda name, _: self._numbers[name])
+        return [row] if row else []
+
     def ordinary_rows(self, *, pairs: bool) -> Iterator[Values]:
         """Each call gives another cover."""
         for number in self._members(self._ordinary):
@@ -60,14 +65,18 @@ class Sweep:
             )
         for offered in (self._ordinary, everything):
             self._offer(offered)
+            postponed = []  # A second unusual value may yet make them valid.
             for first, second in self._open_pairs(
                 unusual if offered == self._ordinary else everything, offered
             ):
                 row = self._complete(self._usual, first, second) or self._complete(self._valid, first, second)
                 if row:
                     yield row
-                elif offered != everything:  # A second unusual value may yet make it valid.
-                    self._wanted[second] |= 1 << first
+                else:
+                    postponed.append((first, second))
+            for first, second in postponed:
+                self._wanted[first] |= 1 << second
+                self._wanted[second] |= 1 << first
 
     def _members(self, mask: int) -> list[int]:
         return [number for number in range(len(self._entries)) if mask >> number & 1]

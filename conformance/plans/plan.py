@@ -15,6 +15,7 @@ from opconform.generators.spec import OPTION_TEXT
 from opconform.harness.errors import UsageError, choose, unknown
 from opconform.harness.npus import DEFAULT_NPU, NPUS
 from opconform.harness.toml_file import Table, load_toml
+from opconform.plans.plugins import load_operator_plugins
 
 FORMAT = 1
 MAX_CASES = 1_000_000
@@ -25,24 +26,23 @@ Scalar = bool | int | float | str
 Listed = Scalar | Annotated[list[Scalar], Meta(min_length=1, max_length=MAX_VALUES)]
 Names = str | list[str]
 Rounds = Annotated[int, Meta(ge=1, le=1000)]
-Cover = Literal["pairs", "values", "none"]
 
 
 class Choice(Table, kw_only=True):
     """Which operators, with which values."""
 
-    ops: Names = []
+    ops: Names = field(default_factory=list)
     """Operators, kinds and groups. None means all."""
-    without: Names = []
-    axes: dict[str, Listed] = {}
+    without: Names = field(default_factory=list)
+    axes: dict[str, Listed] = field(default_factory=dict)
 
 
 class SweepTable(Choice, kw_only=True):
-    ordinary: Cover = "pairs"
-    unusual: Cover = "pairs"
+    ordinary: Literal["pairs", "values", "defaults", "none"] = "pairs"
+    unusual: Literal["pairs", "values", "none"] = "pairs"
     limits: Literal["all", "small", "none"] = "all"
     rounds: Rounds = 1
-    options: dict[str, Listed] = {}
+    options: dict[str, Listed] = field(default_factory=dict)
 
 
 class StepTable(Choice, kw_only=True):
@@ -56,9 +56,9 @@ class SequenceTable(Table, kw_only=True):
     steps: Annotated[list[str | StepTable], Meta(min_length=1, max_length=MAX_NODES)]
     rounds: Rounds = 1
     cases: Annotated[int, Meta(ge=1, le=MAX_CASES)] | None = None
-    axes: dict[str, Listed] = {}
+    axes: dict[str, Listed] = field(default_factory=dict)
     large: bool = False
-    options: dict[str, Listed] = {}
+    options: dict[str, Listed] = field(default_factory=dict)
 
 
 class Plan(Choice, kw_only=True):
@@ -66,10 +66,10 @@ class Plan(Choice, kw_only=True):
     name: str = ""
     npus: list[str] = field(default_factory=lambda: [DEFAULT_NPU])
     """Used where the command names none."""
-    groups: dict[str, list[str]] = {}
-    sweep: list[SweepTable] = []
-    sequence: list[SequenceTable] = []
-    cases: list[str] = []
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    sweep: list[SweepTable] = field(default_factory=list)
+    sequence: list[SequenceTable] = field(default_factory=list)
+    cases: list[str] = field(default_factory=list)
     """Ids to run as they are."""
 
 
@@ -78,6 +78,7 @@ def shipped_plans() -> dict[str, Path]:
 
 
 def load_plan(name_or_path: str | Path) -> Plan:
+    load_operator_plugins()
     shipped, path = shipped_plans(), Path(name_or_path)
     if isinstance(name_or_path, str) and name_or_path.lower() in shipped:
         path = shipped[name_or_path.lower()]
@@ -114,7 +115,7 @@ def chosen(plan: Plan, choice: Choice) -> list[Declaration]:
 
 
 def _expand(plan: Plan, names: Iterable[str], *, groups: bool = True) -> set[str]:
-    meanings: dict[str, list[str]] = {}
+    meanings: dict[str, list[str]] = field(default_factory=dict)
     for declaration in operators().values():
         meanings.setdefault(declaration.kind.lower(), []).append(declaration.name)
     meanings |= {name: [name] for name in operators() if name.lower() not in meanings}
@@ -128,7 +129,7 @@ def _expand(plan: Plan, names: Iterable[str], *, groups: bool = True) -> set[str
 
 def narrowed(declaration: Declaration, *levels: dict[str, Listed]) -> Domains | None:
     """The values that all levels allow and the operator takes; None if that leaves an axis with none."""
-    domains: dict[str, list[Any]] = {}
+    domains: dict[str, list[Any]] = field(default_factory=dict)
     for axes in levels:
         for name, listed in axes.items():
             if axis := declaration.axis.get(name.lower()):

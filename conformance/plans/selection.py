@@ -9,7 +9,7 @@ from opconform.generators.catalog import find_operator
 from opconform.generators.declaration import Declaration, Declined
 from opconform.generators.draw import Draw
 from opconform.generators.nodes import Link, Node, resolve
-from opconform.generators.sequences import Step, draw_sequence
+from opconform.generators.sequences import ANY, ANYWHERE, Step, draw_sequence
 from opconform.generators.solver import Domains
 from opconform.generators.spec import CaseSpec, is_large, parse_case_id, parse_link
 from opconform.generators.sweep import Sweep
@@ -96,7 +96,8 @@ def _swept_rows(declaration: Declaration, domains: Domains, table: SweepTable, d
     sweep = Sweep(declaration, domains, draw)
     rows: list[Values] = []
     for _ in range(table.rounds if table.ordinary != "none" else 0):
-        rows += sweep.ordinary_rows(pairs=table.ordinary == "pairs")
+        plain = table.ordinary == "defaults"
+        rows += sweep.default_row() if plain else sweep.ordinary_rows(pairs=table.ordinary == "pairs")
     if table.unusual != "none":
         rows += sweep.unusual_rows(pairs=table.unusual == "pairs")
     if domains:  # A user's own sizes can pass the limit on tensors.
@@ -144,17 +145,20 @@ def _sequence_ids(plan: Plan, table: SequenceTable, wanted: set[str], key: str) 
 
 def _steps_at(plan: Plan, table: SequenceTable, position: int) -> list[Step]:
     step = step_table(table.steps[position])
-    previous = Link(position - 1) if position else None
-    source = previous if step.source is None else parse_link(str(step.source))
-    other = None if step.other is None else parse_link(str(step.other))
+    previous = Link(position - 1, ANY) if position else None
+    source, other = _link(step.source, previous), _link(step.other, None)
     for link in (source, other):
-        if link and link.node >= position:
-            raise UsageError(
-                f"the plan {plan.name}: step {position} reads step {link.node}, which is not before it"
-            )
+        if link and max(link.node, 0) >= position:
+            raise UsageError(f"the plan {plan.name}: step {position} can only read the steps before it")
     return [
         Step(declaration, source, other, step.keep, step.same_shape, domains)
         for declaration in chosen(plan, step)
-        if not declaration.stands_alone and (declaration.other_shape or not other)
+        if not declaration.stands_alone and (declaration.other_shape or other in (None, ANYWHERE))
         if (domains := narrowed(declaration, plan.axes, table.axes, step.axes)) is not None
     ]
+
+
+def _link(written: int | str | None, default: Link | None) -> Link | None:
+    if written is None:
+        return default
+    return ANYWHERE if str(written).lower() == "any" else parse_link(str(written))

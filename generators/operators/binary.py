@@ -9,6 +9,7 @@ from opconform.generators.axes import (
     ACTIVATION,
     IF_QUANTIZED,
     MAYBE_EMPTY,
+    OMIT_OPTIONS,
     QUANTIZED,
     RESCALING,
     Axis,
@@ -21,7 +22,7 @@ from opconform.generators.axes import (
     with_input,
 )
 from opconform.generators.declaration import Declaration, Params
-from opconform.generators.operators.limits import each, long_dimensions
+from opconform.generators.operators.limits import SHAPE_LIMITS, each
 from opconform.generators.quantization import LIMITS, per_tensor, styled_scale
 from opconform.generators.site import Flow, Site
 from opconform.harness.graph import Array
@@ -60,7 +61,6 @@ _BROADCAST = Axis(
 )
 _OTHER_RANGE = Axis("other_range", (1.0, 0.4, 3.0, 0.02), bounds=(2**-10, 2**10), applies=IF_QUANTIZED)
 """The second input's range as a multiple of the first's."""
-OMIT_OPTIONS = Axis("omit_options", (False,), (True,))
 _OMIT_UNLESS_FUSED = Axis(
     "omit_options", (False,), (True,), applies=Rule(lambda activation: activation == "NONE")
 )
@@ -231,7 +231,7 @@ def _extremum(name: str, pick: Callable[[float, float], float]) -> Declaration:
 
 
 _WITH_INTEGERS = dtypes(unusual=("int32", "float32"), rare=("int64",))
-_LIMITS: list[Values] = [*each(height=(0, 1)), *each(rank=(4, 5), batch=(1, 2)), *long_dimensions()]
+_LIMITS: list[Values] = [*each(height=(0, 1)), *SHAPE_LIMITS]
 _FUSED = (_OTHER_RANGE, ACTIVATION, *RESCALING, _OMIT_UNLESS_FUSED)
 _CANCELS = ("itself", "cancelling")
 

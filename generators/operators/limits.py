@@ -19,3 +19,7 @@ def each(base: Values | None = None, /, **axes: Iterable[Any]) -> list[Values]:
 def long_dimensions(base: Values | None = None, names: Iterable[str] = tuple(THIN)) -> list[Values]:
     """Each of these dimensions at its longest, with the others 1."""
     return [THIN | (base or {}) | {name: size} for name in names for size in LONGEST]
+
+
+SHAPE_LIMITS = [*each(rank=(4, 5), batch=(1, 2)), *long_dimensions()]
+"""The limits on any tensor: four axes, a batch of one, 16-bit sizes."""

@@ -45,7 +45,7 @@ OPERATORS = [
             Axis("widen", (False,), rare=(True,), applies=IF_8_BIT),  # To an int16 output.
         ),
         rules={
-            "the reference kernels abort on a long row without a peak": lambda depth, data, beta, input_range: (
+            "a long row needs a peak, or TFLite aborts": lambda depth, data, beta, input_range: (
                 depth <= _LONGEST_FLAT_ROW or (data == "peaked" and beta * input_range >= 16)
             ),
         },
@@ -53,7 +53,7 @@ OPERATORS = [
         build=_build,
         gives_positive=True,
         limits=[
-            # Beta times the input scale: 1/8 starts to cut off large differences, and 32 is the multiplier's cap.
+            # Beta times the input scale: from 1/8 large differences are cut off; 32 caps the multiplier.
             *each(
                 {"scaling": "pow2"},
                 input_range=(8.0, 16.0, 32.0, 2048.0, 4096.0, 8192.0),
