@@ -115,7 +115,7 @@ def chosen(plan: Plan, choice: Choice) -> list[Declaration]:
 
 
 def _expand(plan: Plan, names: Iterable[str], *, groups: bool = True) -> set[str]:
-    meanings: dict[str, list[str]] = field(default_factory=dict)
+    meanings: dict[str, list[str]] = {}
     for declaration in operators().values():
         meanings.setdefault(declaration.kind.lower(), []).append(declaration.name)
     meanings |= {name: [name] for name in operators() if name.lower() not in meanings}
@@ -129,7 +129,7 @@ def _expand(plan: Plan, names: Iterable[str], *, groups: bool = True) -> set[str
 
 def narrowed(declaration: Declaration, *levels: dict[str, Listed]) -> Domains | None:
     """The values that all levels allow and the operator takes; None if that leaves an axis with none."""
-    domains: dict[str, list[Any]] = field(default_factory=dict)
+    domains: dict[str, list[Any]] = {}
     for axes in levels:
         for name, listed in axes.items():
             if axis := declaration.axis.get(name.lower()):
