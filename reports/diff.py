@@ -180,6 +180,8 @@ def _findings(pairs: list[tuple[Sheet, Pair]], *, say_where: bool) -> Iterator[t
     for (change, cause), records in sorted(changed.items(), key=lambda item: item[0][1]):
         # What stays on the CPU cannot show where a change on the NPU ends.
         contrast = unchanged[True] if change in _ON_THE_NPU else unchanged[True] | unchanged[False]
+        if change is Change.TO_CPU:
+            contrast = {new.name for _, (_, new) in pairs if new and is_placed(new)}
         for group in map(Group, merge_alike(population.explain(records, contrast, cause))):
             finding = _finding(change, group, [pair_of[id(record)] for record in group.records])
             finding.details += [where(group.records, sheets)] * say_where

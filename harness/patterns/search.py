@@ -5,6 +5,7 @@ conditions, so a longer one must explain more than chance would.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,18 @@ def cover(
         if not len(wanted) or (found := _best(table, wanted, others, costs, exact)) is None:
             return
         covered = table.select(wanted, *found)
-        yield found, covered
+        yield from _sharpened(table, found, covered, table.select(others, *found), hint)
         wanted = np.setdiff1d(wanted, covered, assume_unique=True)
+
+
+def _sharpened(
+    table: Table, conditions: Conditions, wanted: Rows, others: Rows, hint: str
+) -> list[tuple[Conditions, Rows]]:
+    """A rule that lets others through may be a few exact ones that overlap, as in `A and (B or C)`."""
+    parts = list(islice(cover(table, wanted, others, exact=True, hint=hint), 3)) if len(others) else []
+    if sum(len(rows) for _, rows in parts) < len(wanted):
+        return [(conditions, wanted)]
+    return [(conditions + more, rows) for more, rows in parts]
 
 
 def shared(table: Table, wanted: Rows, others: Rows, hint: str = "") -> Conditions:

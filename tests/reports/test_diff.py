@@ -93,6 +93,8 @@ def test_what_changed_between_two_real_vela_releases(tmp_path):
         dtype = "int8"
         width = 24
         depth = 8
+        dilation_h = 1
+        dilation_w = 1
         stride_w = [2, 4]
         """
     )
