@@ -8,10 +8,11 @@ from packaging.specifiers import SpecifierSet
 
 from opconform.harness.facts import operator_facts
 from opconform.harness.graph import Graph, Operator
+from opconform.harness.references.kernels import LITERT, RUNTIME, RUNTIME_VERSION
 from opconform.harness.rules import Condition
 from opconform.harness.toml_file import Table, load_toml
 
-_DISTRIBUTIONS = {"litert": "ai-edge-litert"}
+_DISTRIBUTIONS = {LITERT: "ai-edge-litert"}
 
 
 class ReferenceFault(Table):
@@ -31,6 +32,8 @@ def all_faults() -> list[ReferenceFault]:
 
 def reference_version(reference: str) -> str:
     family, _, version = reference.partition("@")
+    if family == RUNTIME:
+        return RUNTIME_VERSION
     try:
         return version or metadata.version(_DISTRIBUTIONS.get(family, family))
     except metadata.PackageNotFoundError:
@@ -49,7 +52,8 @@ def _faults_by_operator(reference: str) -> dict[str, list[tuple[ReferenceFault, 
     family, version = reference.partition("@")[0], reference_version(reference)
     found: dict[str, list[tuple[ReferenceFault, Condition]]] = {}
     for fault in all_faults():
-        if family in fault.references and SpecifierSet(fault.versions).contains(version, prereleases=True):
+        in_range = family != LITERT or SpecifierSet(fault.versions).contains(version, prereleases=True)
+        if family in fault.references and in_range:
             for name in fault.ops:
                 found.setdefault(name, []).append((fault, Condition(fault.when)))
     return found

@@ -18,6 +18,8 @@ RUNTIME = "tflite-runtime"
 NAMES = (LITERT, MICRO, RUNTIME)
 RUNTIME_VERSION = "2.14.0"
 """Its last release."""
+_LITERT_RELEASES = ("1.0.1", "1.2.0", "1.3.0", "1.4.0", "2.0.3", "2.1.2", "2.2.0", "2.3.0", "2.4.1")
+"""Those that were tried, to suggest after a typing mistake."""
 
 
 class NoAnswer(Exception):
@@ -41,8 +43,9 @@ def _own_python(name: str) -> str | None:
 
     if name == RUNTIME:
         return release_python(RUNTIME, RUNTIME_VERSION, also=["numpy<2"], pythons=">=3.8,<3.12")
-    old = Version(version) < Version("1.3")
-    return release_python("ai-edge-litert", version, pythons=">=3.9,<3.13" if old else "")
+    also = ["numpy<2"] if Version(version) < Version("1.1") else []
+    pythons = ">=3.9,<3.13" if Version(version) < Version("1.3") else ""
+    return release_python("ai-edge-litert", version, known=_LITERT_RELEASES, also=also, pythons=pythons)
 
 
 def _run(name: str, model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:

@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 
+from opconform.generators.build import build_case
+from opconform.generators.spec import parse_case_id
+from opconform.harness.graph import Tensor
 from opconform.harness.references.executor import run_graph
 from opconform.harness.references.faults import all_faults, covering_fault
 from opconform.harness.references.kernels import run_kernels
 
 PROOFS = {}
+OLD_MATMUL = "BATCH_MATMUL:rank=4,width=1,depth=7,out_depth=8,adj_x=true,adj_y=true,other_batches=ones"
 
 
 def proves(name):
@@ -69,6 +73,45 @@ def narrow_bias(single, tensor):
     options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
     case = single("DEPTHWISE_CONV_2D", inputs, tensor("y", [1, 1, 1, 2], "int16", 1), options, [[9, 9]])
     return "tflite-micro", case, [4, 16]
+
+
+@proves("old-sum-is-wrong")
+def old_sum(single, tensor):
+    inputs = [tensor("x", [1, 2], "int8"), Tensor("axes", (1,), "int32", data=np.int32(1).tobytes())]
+    case = single("SUM", inputs, tensor("y", [1], "int8", 2), {"keep_dims": False}, [[-10, -30]])
+    return "litert@1.2.0", case, [-20]
+
+
+@proves("old-batch-matmul-misreads-a-transposed-operand")
+def old_batch_matmul(single, tensor):
+    case = build_case(parse_case_id(OLD_MATMUL))
+    return "litert@1.2.0", case, raw("litert", case)
+
+
+@proves("runtime-fully-connected-has-one-scale")
+def one_scale(single, tensor):
+    inputs = [tensor("x", [1, 1], "int8"), tensor("w", [2, 1], "int8", [1, 2], values=[3, 3]), None]
+    return (
+        "tflite-runtime",
+        single("FULLY_CONNECTED", inputs, tensor("y", [1, 2], "int8"), {}, [[5]]),
+        [15, 30],
+    )
+
+
+@proves("runtime-reverses-one-axis")
+def one_axis(single, tensor):
+    inputs = [tensor("x", [2, 2], "int8"), Tensor("axes", (2,), "int32", data=np.int32([0, 1]).tobytes())]
+    case = single("REVERSE_V2", inputs, tensor("y", [2, 2], "int8"), feed=[[1, 2, 3, 4]])
+    return "tflite-runtime", case, [4, 3, 2, 1]
+
+
+@proves("runtime-exp-overflows")
+def exp_overflow(single, tensor):
+    return (
+        "tflite-runtime",
+        single("EXP", [tensor("x", [1], "int8")], tensor("y", [1], "int8"), feed=[[50]]),
+        [127],
+    )
 
 
 @pytest.mark.parametrize("fault", all_faults(), ids=lambda fault: fault.name)
