@@ -68,10 +68,12 @@ def large_remedies(layer: Graph) -> Iterator[Knob]:
     (operator,) = layer.operators
     structural = structural_tensors(layer)
     data = [layer.tensors[index] for index in (*layer.inputs, *layer.outputs) if index not in structural]
-    if others := sorted({tensor.dtype for tensor in data} - {"int8"}):
-        yield switch(f"int8 instead of {' and '.join(others)}", _make_int8)
-    elif not all(tensor.quantization for tensor in data):
-        yield switch("a scale and zero point on each tensor", _make_int8)
+    types = {tensor.dtype for tensor in data}
+    for dtype in ("int16", "int8") if "int16" in types and operator.name not in WEIGHTED else ("int8",):
+        if others := sorted(types - {dtype}):
+            yield switch(f"{dtype} instead of {' and '.join(others)}", partial(_quantize, dtype))
+        elif not all(tensor.quantization for tensor in data):
+            yield switch("a scale and zero point on each tensor", partial(_quantize, dtype))
     rank = max((len(tensor.shape) for tensor in data), default=0)
     if rank > 4 and (operator.name in BROADCASTING or len(operator.inputs) == 1):
         yield switch(f"rank {rank} -> 4", _merge_leading_axes)
@@ -134,7 +136,7 @@ def _double(draft: Draft) -> None:
     draft.store(operator.inputs[1], [np.array(sizes)] * len(draft.contents(operator.inputs[1])))
 
 
-def _make_int8(draft: Draft) -> None:
+def _quantize(dtype: str, draft: Draft) -> None:
     graph, (operator,) = draft.graph, draft.graph.operators
     if operator.name == "DEQUANTIZE":
         operator.name, operator.options = "QUANTIZE", None
@@ -147,11 +149,11 @@ def _make_int8(draft: Draft) -> None:
         if index in keep:
             continue
         contents = draft.contents(index)
-        tensor.dtype, tensor.quantization = "int8", _TYPICAL
+        tensor.dtype, tensor.quantization = dtype, _TYPICAL
         if index in bias:
             tensor.dtype, tensor.quantization = "int32", Quantization((tensor.scale**2,), (0,))
         elif index in operator.outputs:
-            tensor.quantization = fixed_quantization(operator.name, "int8") or _TYPICAL
+            tensor.quantization = fixed_quantization(operator.name, dtype) or _TYPICAL
         draft.store(index, [np.arange(values.size) % 7 - 3 for values in contents[:1]] * len(contents))
     for index, *column in zip(
         graph.inputs, *generate_samples(graph, count=len(draft.source.input_sets)), strict=True

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from opconform.harness.interfaces import Artifact
+from opconform.harness.interfaces import Artifact, Failure
 from opconform.harness.result import RIGHT, Outcome
 from opconform.tracing.activations import name_layers
 from opconform.tracing.examination import Examination
@@ -105,6 +105,8 @@ def _failure(found: Examination) -> list[str]:
         return [f"{whole.outcome} of the model"] if whole.failed else []
     operators = " + ".join(dict.fromkeys(whole.ops[layer] for layer in culprit.layers))
     hidden = "" if whole.failed else ", though it does not show in the model's outputs for these inputs"
+    if isinstance(culprit.trial.expected, Failure):
+        hidden += f"; it may be invalid, as no reference runs it: {culprit.trial.expected.reason}"
     return [f"{culprit.trial.result.outcome} in {name_layers(culprit.layers)} ({operators}){hidden}"]
 
 

@@ -57,7 +57,7 @@ def turned(case: Case, settings: Iterable[tuple[Knob, int]]) -> Case | None:
             if value != knob.present:
                 knob.turn(draft, value)
         refit(draft)
-    except (Unfit, LookupError, ValueError, ZeroDivisionError):
+    except (Unfit, LookupError, TypeError, ValueError, ZeroDivisionError):
         return None  # Also where the operands are not what a knob or a rule takes them for.
     return draft.case()
 

@@ -1,5 +1,6 @@
 """Judges a model whole and layer by layer, and finds the layers behind a failure."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -41,15 +42,15 @@ class Examination:
         return [self.whole.result, *(layer.result for layer in self.layers)]
 
 
-def examine(case: Case, benches: Sequence[Bench]) -> list[Examination]:
-    """One examination for each bench. The benches have the same reference."""
+def examine(case: Case, benches: Sequence[Bench], seconds: float = 600) -> list[Examination]:
+    """One for each bench; they have the same reference. `seconds` bounds the search for a run of layers."""
     reference = RememberingReference(benches[0].reference)
     wholes = judge([case], [replace(bench, reference=reference) for bench in benches])
     activations = None
     if not why_uncuttable(case.graph):
         executes = any(bench.target for bench in benches) or any(whole.result.failed for whole in wholes)
         activations = Activations(_with_few_samples(case, wholes), reference if executes else None)
-    return [_examine(Examination(whole, activations=activations)) for whole in wholes]
+    return [_examine(Examination(whole, activations=activations), seconds) for whole in wholes]
 
 
 def real_error(trial: Trial) -> float | None:
@@ -85,7 +86,7 @@ def _with_few_samples(case: Case, wholes: list[Trial]) -> Case:
     )
 
 
-def _examine(found: Examination) -> Examination:
+def _examine(found: Examination, seconds: float) -> Examination:
     whole, activations = found.whole, found.activations
     count = len(whole.case.graph.operators)
     if activations is None:
@@ -94,7 +95,7 @@ def _examine(found: Examination) -> Examination:
         return found
     trials = [whole] if count == 1 else _judge_alone(activations, whole.bench)
     found.layers = [_in_its_place(whole, activations, *numbered) for numbered in enumerate(trials)]
-    found.culprit = _find_culprit(found, activations)
+    found.culprit = _find_culprit(found, activations, time.monotonic() + seconds)
     for position in found.culprit.layers if found.culprit else ():
         assert found.culprit
         found.layers[position] = layer = _layer(whole, position, found.culprit.trial)
@@ -174,11 +175,18 @@ def _as_part_of(whole: Trial, position: int, why: str) -> Layer:
     return Layer(structs.replace(blank, outcome=outcome, reason=reason))
 
 
-def _find_culprit(found: Examination, activations: Activations) -> Culprit | None:
+def _find_culprit(found: Examination, activations: Activations, deadline: float) -> Culprit | None:
     whole, bench = found.whole.result, found.whole.bench
     wrong = [Culprit([at], layer.failure) for at, layer in enumerate(found.layers) if layer.failure]
 
+    tried = False
+
     def failure(layers: list[int]) -> Trial | None:
+        nonlocal tried
+        if tried and time.monotonic() > deadline:  # Each try may be a hang, or a slow target.
+            whole.notes = list(dict.fromkeys([*whole.notes, "the time ran out; fewer layers may fail too"]))
+            return None
+        tried = True
         (trial,) = judge([activations.cut(layers)], [bench])
         counts = could_cause(trial.result, whole) if whole.failed else trial.result.failed
         return trial if counts else None

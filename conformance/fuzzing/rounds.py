@@ -1,0 +1,75 @@
+"""One round of fuzzing: draw some cases, and judge them. It depends on the seed and its number alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hypothesis import Phase, given, seed
+from msgspec import structs
+
+from opconform.generators.build import build_case
+from opconform.generators.nodes import resolve
+from opconform.generators.spec import CaseSpec
+from opconform.generators.strategies import case_specs
+from opconform.harness.bench import Bench
+from opconform.harness.judge import judge
+from opconform.harness.result import Outcome, Result
+from opconform.harness.run_folder import encode_results
+from opconform.known_faults import KnownFaults
+from opconform.shrinking.hypothesis_setup import quiet_settings
+
+ROUND_SIZE = 200
+
+
+@dataclass
+class Judged:
+    """One case on every set-up."""
+
+    id: str
+    lines: bytes = b""
+    outcomes: Counter[str] = field(default_factory=Counter)
+    suspects: list[Result] = field(default_factory=list)
+    """For each failure that is not known, the record of the shortest start of the case that fails."""
+
+
+def draw(ops: Sequence[str], run_seed: int, number: int) -> list[CaseSpec]:
+    specs: dict[str, CaseSpec] = {}
+
+    @seed(f"{run_seed}/{number}")
+    @quiet_settings(ROUND_SIZE, Phase.generate)
+    @given(case_specs(tuple(ops)))
+    def collect(spec: CaseSpec) -> None:
+        specs.setdefault(spec.id, spec)
+
+    collect()
+    return list(specs.values())
+
+
+def try_specs(specs: Sequence[CaseSpec], benches: Sequence[Bench], known: KnownFaults) -> list[Judged]:
+    judged = {spec.id: Judged(spec.id) for spec in specs}
+    by_id = {spec.id: spec for spec in specs}
+    for trial in judge([build_case(spec) for spec in by_id.values()], benches):
+        result = trial.result
+        known.mark(result)
+        entry = judged[result.case]
+        if result.failed and not result.known:
+            root = _root(result, by_id[result.case], trial.bench)
+            known.mark(root)
+            if root.known:
+                result.known, result.known_fault = True, root.known_fault
+                result.notes.append(f"its start, {root.case}, has this fault already")
+            else:
+                entry.suspects.append(root)
+        entry.outcomes["known" if result.known else result.outcome] += 1
+        entry.lines += encode_results([result])
+    return list(judged.values())
+
+
+def _root(result: Result, spec: CaseSpec, bench: Bench) -> Result:
+    """Later operators magnify a rounding error, which would make one fault look like many."""
+    if result.outcome is not Outcome.MISMATCH:
+        return result
+    nodes = [step.tidy() for step in resolve(spec.nodes)]
+    starts = [build_case(structs.replace(spec, nodes=tuple(nodes[:count]))) for count in range(1, len(nodes))]
+    records = (trial.result for trial in judge(starts, [bench]))
+    return next((record for record in records if record.outcome is Outcome.MISMATCH), result)

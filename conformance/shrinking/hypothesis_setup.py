@@ -1,0 +1,23 @@
+"""Hypothesis as a library: no deadlines, no health checks, and no files in the user's directory."""
+
+from hypothesis import HealthCheck, Phase, Verbosity, settings
+from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
+
+from opconform.harness.environments import cache_folder
+
+
+def quiet_settings(examples: int, *phases: Phase) -> settings:
+    set_hypothesis_home_dir(cache_folder() / "hypothesis")
+    # It mixes literals from the source files imported so far into its draws, which no seed could repeat.
+    providers._get_local_constants = Constants
+    return settings(
+        max_examples=examples,
+        phases=phases,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )

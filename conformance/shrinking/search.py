@@ -1,0 +1,86 @@
+"""The search for a smaller case that fails in the same way. Hypothesis chooses what to try."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+from hypothesis import Phase, find
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
+
+from opconform.harness.case import Case
+from opconform.harness.interfaces import Execution
+from opconform.harness.judge import Trial, judge
+from opconform.harness.result import Result
+from opconform.shrinking.hypothesis_setup import quiet_settings
+from opconform.tracing.activations import fingerprint
+from opconform.tracing.ways import way_of_failing
+
+Dials = tuple[int, ...]
+
+
+@dataclass
+class Shrunk:
+    trial: Trial
+    remarks: list[str]
+    """What a reader should know of how it came about."""
+
+
+class Search:
+    def __init__(self, start: Trial, deadline: float, accept: Callable[[Result], bool]) -> None:
+        self.best = start
+        self._start, self._deadline, self._accept = start, deadline, accept
+        self._tried: dict[bytes, Trial | None] = {}
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def adopt(self, case: Case | None) -> bool:
+        """Make `case` the best so far, if it fails in the same way."""
+        if trial := self._failure(case):
+            self.best = trial
+        return trial is not None
+
+    def turn_down(self, ranges: Sequence[int], build: Callable[[Dials], Case | None]) -> Dials:
+        """The lowest dials found at which `build` still fails, which become the best case.
+
+        Each dial goes from 0 up to its range, and with all at the top `build` would give the best so far.
+        """
+        top = tuple(ranges)
+
+        @cache
+        def failure(dials: Dials) -> Trial | None:
+            return self.best if dials == top else None if self.is_late else self._failure(build(dials))
+
+        # Hypothesis shrinks only what it has drawn itself. Draws beyond a dial's range count as its top,
+        # so it soon draws the case in hand.
+        headroom = 4 * len(top)
+        drawn = st.tuples(*(st.integers(0, headroom * size) for size in top))
+        dials = top
+        with suppress(NoSuchExample):
+            dials = find(
+                drawn.map(lambda values: tuple(map(min, values, top))),
+                lambda dials: failure(dials) is not None,
+                settings=quiet_settings(500, Phase.generate, Phase.shrink),
+                random=Random(0),
+            )
+        self.best = failure(dials) or self.best
+        return dials
+
+    def _failure(self, case: Case | None) -> Trial | None:
+        if case is None:
+            return None
+        if (key := fingerprint(case) + case.id.encode()) not in self._tried:
+            (trial,) = judge([case], [self._start.bench])
+            self._tried[key] = trial if self._is_alike(trial) else None
+        return self._tried[key]
+
+    def _is_alike(self, trial: Trial) -> bool:
+        # A compiler may well crash on a model that has become invalid, so a reference must still run it.
+        still_valid = isinstance(trial.expected, Execution) or not isinstance(self._start.expected, Execution)
+        same = way_of_failing(trial.result) == way_of_failing(self._start.result)
+        return same and still_valid and self._accept(trial.result)
