@@ -1,12 +1,15 @@
 """The way of a case: compile, run, compare. Only this module assigns outcomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 from opconform.harness.bench import Bench
 from opconform.harness.case import Case
 from opconform.harness.compare import Comparison, compare, is_uninformative
+from opconform.harness.compilers.tflm import TFLITE_MICRO, Tflm
+from opconform.harness.errors import BenchError
 from opconform.harness.facts import Facts, graph_facts
 from opconform.harness.interfaces import Artifact, Cause, Execution, Failure, Job, Tolerance
 from opconform.harness.layers import layer_cases
@@ -60,6 +63,10 @@ def judge(
         for trial in batch:
             _assign_outcome(trial)
         _review_mismatches([trial for trial in batch if trial.result.outcome is Outcome.MISMATCH], bench)
+        if bench.target and TFLITE_MICRO in bench.target.kinds:
+            for trial in batch:
+                if trial.result.failed and trial.result.cpu_operators and not trial.result.flaky:
+                    _review_firmware(trial)
         trials += batch
     return trials
 
@@ -169,10 +176,11 @@ def _compare(trial: Trial, expected: Execution, tolerance: Tolerance) -> Compari
 def _review_mismatches(trials: list[Trial], bench: Bench) -> None:
     """Before the compiler is blamed: does the output come and go, and does the other reference agree?"""
     if bench.target and not bench.target.deterministic:
-        for _ in range(_RERUNS):
-            for trial, again in zip(trials, _execute(trials, bench), strict=True):
-                if isinstance(again, Execution) and isinstance(trial.executed, Execution):
-                    trial.result.flaky |= again.output_sets != trial.executed.output_sets
+        with suppress(BenchError):  # A target that has just died must not cost the results that it gave.
+            for _ in range(_RERUNS):
+                for trial, again in zip(trials, _execute(trials, bench), strict=True):
+                    if isinstance(again, Execution) and isinstance(trial.executed, Execution):
+                        trial.result.flaky |= again.output_sets != trial.executed.output_sets
 
     second = bench.reference.second_opinion()
     open_trials = [trial for trial in trials if trial.case.expected is None and not trial.result.flaky]
@@ -199,3 +207,20 @@ def _review_by_operator(trial: Trial) -> None:
     ):
         result.outcome = Outcome.UNCHECKED
         result.reason = "no operator alone exceeds the tolerance, and their roundings add up"
+
+
+def _review_firmware(trial: Trial) -> None:
+    """What a compiler leaves to the CPU runs on the firmware's kernels, which have faults of their own."""
+    if trial.case.graph.is_compiled:
+        return
+    bench, result = trial.bench, trial.result
+    left = {cpu.index for cpu in result.cpu_operators}
+    layers = [case for index, case in enumerate(layer_cases(trial.case, bench.setup)) if index in left]
+    try:
+        alone = [layer.result for layer in judge(layers, [replace(bench, compiler=Tflm(bench.setup))])]
+    except BenchError as error:
+        result.outcome, result.reason = Outcome.ERROR, str(error)
+        return
+    if failed := next((layer for layer in alone if layer.failed), None):
+        result.outcome = Outcome.UNCHECKED
+        result.reason = f"the firmware's {failed.ops[0]} kernel fails without the compiler too: {failed.reason}"

@@ -30,7 +30,7 @@ class Program:
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         self.command = shlex.join(command)
-        self.output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._guard = at_our_end(["/bin/sh", "-c", "kill -s KILL 0"])
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.output, "stderr": self.output}
         try:

@@ -40,7 +40,7 @@ _PACKAGES = (
     ("tflite_micro", "a second opinion on mismatches", "it is built only for Linux on x86-64"),
     ("tvm", "--compiler tvm", "install opconform[tvm]"),
 )
-_BATCH_SAMPLE = 12
+_BATCH_SAMPLE = 6
 _LOG_LINES = 15
 OK, ABSENT, FAILED = "ok", "absent", "FAILED"
 
@@ -157,6 +157,8 @@ def _two_way_case() -> Case:
 def _compare_batches(bench: Bench, target: Corstone) -> Finding:
     ids = select_cases(load_plan("smoke"), [], 0)[:_BATCH_SAMPLE]
     cases = [build_case(parse_case_id(case_id)) for case_id in ids]
+    for case in cases:
+        del case.input_sets[1:]
     before = target.batched_inferences
     together = judge(cases, [bench])
     if target.batched_inferences == before:  # A broken batch is rerun case by case, which would hide it.

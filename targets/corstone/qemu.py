@@ -1,5 +1,6 @@
 """QEMU's Corstone-300 (the MPS3 board with AN547), started once and reset for each boot."""
 
+import fcntl
 import mmap
 import os
 import shlex
@@ -32,8 +33,9 @@ class Emulator:
     def __init__(self, executable: str, npu: str, time_limit: float) -> None:
         with ExitStack() as stack:
             ddr, self.uart, self._copy = (
-                stack.enter_context(tempfile.TemporaryFile("a+b", buffering=0)) for _ in range(3)
+                stack.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(3)
             )
+            fcntl.fcntl(self.uart, fcntl.F_SETFL, os.O_APPEND)  # QEMU and the NPU model both write to it.
             ddr.truncate(_DDR_SIZE)
             self._ddr = ddr
             self._shared = self.window(_SHARED.start, len(_SHARED))

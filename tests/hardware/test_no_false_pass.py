@@ -144,3 +144,16 @@ def test_native_code_on_the_fvp(fvp):
     tool("arm-none-eabi-gcc")
     with bench_on("fvp", compiler="tflm") as bench:
         assert outcomes(judge_native(bench, COPY, "__builtin_trap();")) == ["pass", "fault"]
+
+
+def test_a_fault_of_the_firmwares_own_kernel_is_not_the_compilers(qemu):
+    """Its pooling does only the first item of a batch, and Vela leaves this stride to it."""
+    case = cases.generated("MAX_POOL_2D:batch=2,height=9,kernel_h=2,stride_h=4,padding=VALID")
+    with bench_on("qemu", compiler="tflm") as alone, bench_on("qemu") as compiled:
+        trials = judge([case], [alone, compiled])
+        good = cases.generated("MAX_POOL_2D:height=9,kernel_h=2,stride_h=4,padding=VALID")
+        graph = read_model(good.model)
+        graph.operators[0].name = "AVERAGE_POOL_2D"
+        trials += judge([good], [compiled], [tflite_artifact(good.graph, write_model(graph))])
+    assert outcomes(trials) == ["mismatch", "unchecked", "mismatch"]
+    assert "MAX_POOL_2D kernel fails without the compiler too" in trials[1].result.reason

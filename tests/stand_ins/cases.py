@@ -69,7 +69,7 @@ def silent_assertion():
 def hard_fault():
     """An index that leads far outside memory, which the U65 image does not check."""
     inputs = [_int8((4, 48)), Tensor("", (4,), "int32")]
-    fed = [bytes(4 * 48), np.full(4, 0x0240_0000, np.int32).tobytes()]
+    fed = [bytes(4 * 48), np.full(4, 0x02C0_0000, np.int32).tobytes()]
     return _one_operator("GATHER", inputs, _int8((4, 48)), {}, fed)
 
 
