@@ -22,6 +22,7 @@ from opconform.harness.known_answer import prove_bench
 from opconform.harness.result import Outcome
 from opconform.harness.run_folder import encode_results
 from opconform.known_faults import KnownFaults
+from opconform.plans import load_operator_plugins
 from opconform.setups.benches import open_benches
 from opconform.subjects.evidence import evidence
 
@@ -61,6 +62,7 @@ class Worker:
     def get_ready(self) -> None:
         if self._ready:
             return
+        load_operator_plugins()
         order, local = self.order, self._local_paths()
         self._claims = [load_claims(local.get(name, name)) for name in order.claims]
         self._given_paths = {copy: path for path, copy in local.items()}
