@@ -54,7 +54,9 @@ def main(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # The quickest way to start afresh, in which QEMU loads the image itself.
         fresh = Path(folder, "qemu")
-        fresh.write_text(f'#!/bin/sh\nexec qemu-system-arm -kernel {shlex.quote(str(stock_image(300, "U55")))} "$@"\n')
+        fresh.write_text(
+            f'#!/bin/sh\nexec qemu-system-arm -kernel {shlex.quote(str(stock_image(300, "U55")))} "$@"\n'
+        )
         fresh.chmod(0o755)
         for compiler in ("vela", "tflm"):
             setup = Setup(compiler=compiler, target="qemu")
@@ -66,7 +68,9 @@ def main(count: int) -> None:
             }
             rounds = [[timed(setup, *way) for way in ways.values()] for _ in range(ROUNDS)]
             assert all(way[2] == rounds[0][0][2] for results in rounds for way in results), "outputs differ"
-            best = [[min(run[clock] for run in runs) for clock in (0, 1)] for runs in zip(*rounds, strict=True)]
+            best = [
+                [min(run[clock] for run in runs) for clock in (0, 1)] for runs in zip(*rounds, strict=True)
+            ]
             print(f"{compiler}, {len(jobs)} cases, best of {ROUNDS}")
             for name, (wall, cpu) in zip(ways, best, strict=True):
                 print(

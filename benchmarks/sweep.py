@@ -89,7 +89,9 @@ def floor(run):
                 compile_with_regor((f"--accelerator-config={NPU}",), case.model)
             for case in cases:
                 with suppress(RuntimeError, ValueError):
-                    run_litert(case.model, [(t.dtype, t.shape) for t in case.graph.input_tensors], case.input_sets)
+                    run_litert(
+                        case.model, [(t.dtype, t.shape) for t in case.graph.input_tensors], case.input_sets
+                    )
             seconds += time.process_time() - began
     return seconds / len(ids)
 

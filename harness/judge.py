@@ -223,4 +223,6 @@ def _review_firmware(trial: Trial) -> None:
         return
     if failed := next((layer for layer in alone if layer.failed), None):
         result.outcome = Outcome.UNCHECKED
-        result.reason = f"the firmware's {failed.ops[0]} kernel fails without the compiler too: {failed.reason}"
+        result.reason = (
+            f"the firmware's {failed.ops[0]} kernel fails without the compiler too: {failed.reason}"
+        )

@@ -116,7 +116,9 @@ def test_qemus_own_gdb_server_serves_as_a_boards(qemu, tmp_path):
     from opconform.targets.runner.toolchain import FLAGS, GCC, PORTABLE, SOURCES
 
     source = (SOURCES / "corstone300.c").read_text()
-    source = source.replace("run_one((void *)BUFFER_ADDRESS, BUFFER_SIZE", 'serve((void *)0x60000000, 65536, ""')
+    source = source.replace(
+        "run_one((void *)BUFFER_ADDRESS, BUFFER_SIZE", 'serve((void *)0x60000000, 65536, ""'
+    )
     (tmp_path / "main.c").write_text(source)
     files = [SOURCES / "corstone300.ld", tmp_path / "main.c", PORTABLE / "opconform_runner.c"]
     flags = [*FLAGS, "-mgeneral-regs-only", "-nostartfiles"]
@@ -135,7 +137,19 @@ def test_qemus_own_gdb_server_serves_as_a_boards(qemu, tmp_path):
 
 def start_run(tmp_path, config, target):
     (tmp_path / "opconform.toml").write_text(tomli_w.dumps(config))
-    words = ["run", "--target", target, "--compiler", "tflm", "--op", "MUL", "--shrink-time", "0", "--out", "out"]
+    words = [
+        "run",
+        "--target",
+        target,
+        "--compiler",
+        "tflm",
+        "--op",
+        "MUL",
+        "--shrink-time",
+        "0",
+        "--out",
+        "out",
+    ]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "process_group": 0}
     return subprocess.Popen([sys.executable, "-m", "opconform", *words], cwd=tmp_path, **options)
 
@@ -163,7 +177,9 @@ def test_nothing_is_left_running(plug_in, stand_in, tmp_path, target, stop):
 
     def is_under_way():
         if target == "qemu":
-            names = subprocess.run(["ps", "-o", "comm=", *map(str, descendants(run.pid))], capture_output=True)
+            names = subprocess.run(
+                ["ps", "-o", "comm=", *map(str, descendants(run.pid))], capture_output=True
+            )
             return b"qemu" in names.stdout
         return board.cases > 5 if board else not stand_in.read_text()
 

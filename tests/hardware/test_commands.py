@@ -57,7 +57,11 @@ def test_the_stand_in_is_never_presented_as_an_fvp(stand_in):
 @pytest.mark.parametrize(
     ("npu", "system", "words"),
     [
-        ("ethos-u85-512", None, ["FVP_Corstone_SSE-320 ", "mps4_board.subsystem.ethosu.num_macs=512", "vis_hdlcd"]),
+        (
+            "ethos-u85-512",
+            None,
+            ["FVP_Corstone_SSE-320 ", "mps4_board.subsystem.ethosu.num_macs=512", "vis_hdlcd"],
+        ),
         ("ethos-u55-256", 310, ["FVP_Corstone_SSE-310 ", " ethosu.num_macs=256", "LICENCE=mine"]),
     ],
 )
@@ -72,8 +76,25 @@ def test_the_command_for_other_systems(npu, system, words):
 
 def test_tflm_gets_a_matrix_of_its_own(qemu, tmp_path):
     (tmp_path / "opconform.toml").write_text("[qemu]\ncases_per_boot = 32\n")
-    opconform("run", "--compiler", "tflm", "--op", "SOFTMAX", "--shard", "1/4", "--shrink-time", "0", "--out", "out", cwd=tmp_path)
-    int8 = [record for record in records(tmp_path / "out") if record["ops"] == ["SOFTMAX"] and record["dtype"] == "int8"]
+    opconform(
+        "run",
+        "--compiler",
+        "tflm",
+        "--op",
+        "SOFTMAX",
+        "--shard",
+        "1/4",
+        "--shrink-time",
+        "0",
+        "--out",
+        "out",
+        cwd=tmp_path,
+    )
+    int8 = [
+        record
+        for record in records(tmp_path / "out")
+        if record["ops"] == ["SOFTMAX"] and record["dtype"] == "int8"
+    ]
     assert ("pass", "cpu", "qemu") in {(r["outcome"], r["placement"], r["target"]) for r in int8}
     assert "qemu" in json.loads((tmp_path / "out/run.json").read_text())["versions"]
     assert "SOFTMAX" in (tmp_path / "out/SUPPORTED_OPS.md").read_text()

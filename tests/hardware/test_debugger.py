@@ -27,7 +27,12 @@ def test_runs_are_expanded_short_reads_continued_and_printing_skipped(answering)
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(frame(b"E14"), "answered m0,1 with 'E14'"), (frame(b""), "with ''"), (b"$00#00", "damaged"), (b"", "no answer")],
+    [
+        (frame(b"E14"), "answered m0,1 with 'E14'"),
+        (frame(b""), "with ''"),
+        (b"$00#00", "damaged"),
+        (b"", "no answer"),
+    ],
 )
 def test_a_bad_answer_is_a_link_error(answering, data, message):
     with pytest.raises(LinkError, match=message):

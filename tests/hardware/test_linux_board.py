@@ -18,7 +18,9 @@ from opconform.harness.placement import tflite_artifact
 def entry(tmp_path_factory):
     folder = tmp_path_factory.mktemp("linux")
     delegate = folder / "it's a $delegate.so"
-    subprocess.run([tool("gcc"), "-shared", "-fPIC", ROOT / "tests/stand_ins/delegate.c", "-o", delegate], check=True)
+    subprocess.run(
+        [tool("gcc"), "-shared", "-fPIC", ROOT / "tests/stand_ins/delegate.c", "-o", delegate], check=True
+    )
     python = folder / "python; of the board"
     python.write_text(f'#!/bin/sh\necho Welcome to the board\nexec "{sys.executable}" "$@"\n')
     python.chmod(0o755)

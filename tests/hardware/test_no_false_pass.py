@@ -93,7 +93,10 @@ def test_a_short_dump_or_a_killed_fvp_is_tried_again_and_then_an_error(stand_in)
     stand_in.write_text("short dump\nkilled\nkilled\n" + "killed\n")
     with bench_on("fvp", {"fvp": {"at_once": 1}}, compiler="tflm") as bench:
         lost, saved = judge([copying(), copying()], [bench])
-    assert (lost.result.outcome, lost.result.reason) == ("error", "the FVP dumped 47 bytes of 48 (3 attempts)")
+    assert (lost.result.outcome, lost.result.reason) == (
+        "error",
+        "the FVP dumped 47 bytes of 48 (3 attempts)",
+    )
     assert "Inference completed" in lost.executed.log
     assert saved.result.outcome == "pass"
 

@@ -46,7 +46,9 @@ class StandInBoard:
         self.revived_by = path.with_suffix(".power")
         rom = load_firmware(stock_image(300, "U55"))
         # ldr r0, init; blx r0; ldr r0, start; bx r0
-        jump = struct.pack("<4H2I", 0x4801, 0x4780, 0x4801, 0x4700, rom.address("hal_platform_init"), START | 1)
+        jump = struct.pack(
+            "<4H2I", 0x4801, 0x4780, 0x4801, 0x4700, rom.address("hal_platform_init"), START | 1
+        )
         self._rom = rom.patched(rom.address("main") & ~1, jump)
         self._emulator = Emulator(tool("qemu-system-arm"), NPU, 60)
         self._emulator.debugger.attach()

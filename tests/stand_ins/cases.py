@@ -78,7 +78,13 @@ def endless():
     shape, kernel = (1, 256, 256, 8), (8, 128, 128, 8)
     bias = Tensor("", (8,), "int32", Quantization((1.0,), (0,)), bytes(32))
     weights = Tensor("", kernel, "int8", Quantization((1.0,), (0,)), bytes(prod(kernel)))
-    options = {"padding": "SAME", "stride_w": 1, "stride_h": 1, "dilation_w_factor": 1, "dilation_h_factor": 1}
+    options = {
+        "padding": "SAME",
+        "stride_w": 1,
+        "stride_h": 1,
+        "dilation_w_factor": 1,
+        "dilation_h_factor": 1,
+    }
     return _one_operator("CONV_2D", [_int8(shape), weights, bias], _int8(shape), options)
 
 

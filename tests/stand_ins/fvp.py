@@ -33,7 +33,9 @@ def parse():
     parser.add_argument("--dump", required=True)
     parser.add_argument("--timelimit", type=int, required=True)
     arguments = parser.parse_args()
-    parameters = {name: value.strip("'") for name, _, value in (p.partition("=") for p in arguments.parameter)}
+    parameters = {
+        name: value.strip("'") for name, _, value in (p.partition("=") for p in arguments.parameter)
+    }
     macs = parameters.pop("ethosu.num_macs", None)
     given = {name: value for name, value in parameters.items() if name not in IGNORED}
     if given != REQUIRED or macs not in MACS[arguments.family]:
