@@ -1,11 +1,10 @@
 import os
-import shlex
 import shutil
-import sys
 
 import pytest
 from stand_ins.board import NPU, StandInBoard, build_firmware
-from support import ROOT, tool
+from stand_ins.fvp import install
+from support import tool
 
 
 @pytest.fixture
@@ -19,10 +18,7 @@ def stand_in(qemu, tmp_path, monkeypatch):
     folder = tmp_path / "Arm's FVPs"
     folder.mkdir()
     for family in ("U55", "U65"):
-        command = shlex.join([sys.executable, str(ROOT / "tests/stand_ins/fvp.py"), family.lower()])
-        script = folder / f"FVP_Corstone_SSE-300_Ethos-{family}"
-        script.write_text(f'#!/bin/sh\n{command} "$@"\n')
-        script.chmod(0o755)
+        install(folder, family)
     (folder / "mishaps").touch()
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("STAND_IN_MISHAPS", str(folder / "mishaps"))

@@ -6,6 +6,7 @@ STAND_IN_MISHAPS has lines, each start takes one off and suffers it.
 
 import os
 import re
+import shlex
 import signal
 import sys
 import time
@@ -21,6 +22,14 @@ IGNORED = {
     "ethosu.extra_args",
 }
 MACS = {"u55": ("32", "64", "128", "256"), "u65": ("256", "512")}
+
+
+def install(folder, family):
+    """Put the stand-in into `folder` under the name of a real FVP."""
+    script = folder / f"FVP_Corstone_SSE-300_Ethos-{family}"
+    script.write_text(f'#!/bin/sh\n{shlex.join([sys.executable, __file__, family.lower()])} "$@"\n')
+    script.chmod(0o755)
+    return script
 
 
 def parse():
