@@ -1,6 +1,7 @@
 """The known faults of a run: the shipped ones, and the user's files."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from opconform.harness.interfaces import Build
@@ -8,7 +9,8 @@ from opconform.harness.known_faults import FaultEntry, KnownFault, load_known_fa
 from opconform.harness.result import Result
 from opconform.harness.run_folder import KnownFaultNote
 
-SHIPPED = {"vela": Path(__file__).with_name("vela.toml")}
+SHIPPED = "vela"
+"""The folder of the shipped rules, and their name for --known."""
 
 
 class KnownFaults:
@@ -22,9 +24,13 @@ class KnownFaults:
 
     @classmethod
     def load(cls, builds: Mapping[str, Build], files: Iterable[str | Path] = ()) -> "KnownFaults":
-        """`files` are paths, or the name of a shipped file, with which a user's own build opts in."""
-        chosen = [fault for file in files for fault in load_known_faults(SHIPPED.get(str(file), Path(file)))]
-        shipped = _shipped()
+        """`files` are paths, or the name of the shipped rules, with which a user's own build opts in."""
+        shipped = shipped_faults()
+        chosen = [
+            fault
+            for file in files
+            for fault in (shipped if str(file).lower() == SHIPPED else load_known_faults(Path(file)))
+        ]
         return cls(
             {
                 compiler: [
@@ -43,8 +49,8 @@ class KnownFaults:
             result.known, result.known_fault = fault is not None, fault and fault.entry.name
 
     def notes(self, results: Iterable[Result] = ()) -> dict[str, KnownFaultNote]:
-        """What the run's record says of each rule. `results` show which of the user's own were put to the test."""
-        shipped = [fault.entry for fault in _shipped()]
+        """What run.json says of each rule. `results` show which of the user's own were put to the test."""
+        shipped = [fault.entry for fault in shipped_faults()]
         notes: dict[str, KnownFaultNote] = {}
         unreached = []
         for compiler, faults in self._faults.items():
@@ -61,5 +67,7 @@ class KnownFaults:
         return notes
 
 
-def _shipped() -> list[KnownFault]:
-    return [fault for path in SHIPPED.values() for fault in load_known_faults(path)]
+@cache
+def shipped_faults() -> list[KnownFault]:
+    files = sorted(Path(__file__).with_name(SHIPPED).glob("*.toml"))
+    return [fault for file in files for fault in load_known_faults(file)]
