@@ -1,6 +1,7 @@
 """The distinct faults of a fuzzing run, and the folder that keeps them for later runs."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from opconform.harness.result import Outcome, Result
 from opconform.harness.run_folder import write_whole
 from opconform.shrinking.specs import simpler_values
 from opconform.subjects.lines import say
-from opconform.tracing.ways import way_of_failing
+from opconform.tracing.ways import kind_of_failing
 
 FORMAT = 1
 _LUCK = (*CONTENT_AXES, "scaling", "out_zero_point")
 """Axes that stay in a shrunk case only because other values happened to hide the fault."""
+_SILENT_END = re.compile("died with|hung for|exited with")
 
 Needs = list[tuple[str, dict[str, Any]]]
 """Each operator of a shrunk case, and the axis values that shrinking could not do without."""
@@ -39,8 +41,7 @@ class Find:
         """Whether a failure has all that one of the forms needs, so that there is no call to shrink it."""
         if not self._fails_alike(failure):
             return False
-        # A message names its own cause.
-        return failure.outcome is not Outcome.MISMATCH or any(_meets(failure, needs) for needs in self.forms)
+        return _names_its_cause(failure) or any(_meets(failure, needs) for needs in self.forms)
 
     def is_same_as(self, shrunk: Result) -> bool:
         return self.explains(shrunk) or (
@@ -48,7 +49,12 @@ class Find:
         )
 
     def _fails_alike(self, other: Result) -> bool:
-        return other.compiler == self.result.compiler and way_of_failing(other) == way_of_failing(self.result)
+        return other.compiler == self.result.compiler and kind_of_failing(other) == kind_of_failing(self.result)
+
+
+def _names_its_cause(failure: Result) -> bool:
+    """A compiler's own message does. A signal, a hang or a complaint of the target has many causes."""
+    return failure.outcome is Outcome.CRASH and not _SILENT_END.search(failure.reason)
 
 
 def needs_of(shrunk: Result) -> Needs:

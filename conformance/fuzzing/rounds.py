@@ -16,9 +16,11 @@ from opconform.harness.judge import judge
 from opconform.harness.result import Outcome, Result
 from opconform.harness.run_folder import encode_results
 from opconform.known_faults import KnownFaults
-from opconform.shrinking.hypothesis_setup import quiet_settings
+from opconform.shrinking.hypothesis_setup import independent_draws, quiet_settings
 
 ROUND_SIZE = 200
+_WARM_UP = ROUND_SIZE // 10
+"""Hypothesis starts with the simplest cases, which are much the same in each round."""
 
 
 @dataclass
@@ -33,16 +35,17 @@ class Judged:
 
 
 def draw(ops: Sequence[str], run_seed: int, number: int) -> list[CaseSpec]:
-    specs: dict[str, CaseSpec] = {}
+    specs: list[CaseSpec] = []
 
     @seed(f"{run_seed}/{number}")
     @quiet_settings(ROUND_SIZE, Phase.generate)
     @given(case_specs(tuple(ops)))
     def collect(spec: CaseSpec) -> None:
-        specs.setdefault(spec.id, spec)
+        specs.append(spec)
 
-    collect()
-    return list(specs.values())
+    with independent_draws():
+        collect()
+    return list({spec.id: spec for spec in specs[_WARM_UP:]}.values())
 
 
 def try_specs(specs: Sequence[CaseSpec], benches: Sequence[Bench], known: KnownFaults) -> list[Judged]:

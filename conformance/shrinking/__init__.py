@@ -15,6 +15,7 @@ from opconform.shrinking.search import Search, Shrunk
 from opconform.shrinking.specs import shrink_spec, spec_of
 from opconform.tracing.activations import why_uncuttable
 from opconform.tracing.examination import examine
+from opconform.tracing.ways import way_of_failing
 
 __all__ = ["Shrunk", "shrink_case"]
 
@@ -43,6 +44,8 @@ def shrink_case(
         shrunk = Shrunk(start, [f"Not shrunk: {why}."])
     else:
         shrunk = shrink_model(search)
+    if way_of_failing(shrunk.trial.result) != way_of_failing(start.result):
+        shrunk.remarks.append(f"At its first size it was a {start.result.outcome}: {start.result.reason}")
     if search.is_late:
         shrunk.remarks.append("The time ran out, so a smaller case may exist.")
     return shrunk

@@ -1,8 +1,12 @@
 """Hypothesis as a library: no deadlines, no health checks, and no files in the user's directory."""
 
+from contextlib import AbstractContextManager
+from unittest.mock import patch
+
 from hypothesis import HealthCheck, Phase, Verbosity, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.internal.conjecture import providers
+from hypothesis.internal.conjecture.engine import ConjectureRunner
 from hypothesis.internal.constants_ast import Constants
 
 from opconform.harness.environments import cache_folder
@@ -21,3 +25,8 @@ def quiet_settings(examples: int, *phases: Phase) -> settings:
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
+
+
+def independent_draws() -> AbstractContextManager[object]:
+    """Left alone, it spends five draws in six on near copies of earlier ones, and has no setting for that."""
+    return patch.object(ConjectureRunner, "generate_mutations_from", lambda runner, data: None)

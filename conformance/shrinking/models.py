@@ -27,6 +27,8 @@ def shrink_model(search: Search) -> Shrunk:
     if private:
         user_data.replace()  # First, as a rare fault is likelier to show again in large random tensors.
     _shrink_sizes(search)
+    if search.loosen():
+        _shrink_sizes(search)
     if private:
         user_data.replace()
         _shrink_sizes(search)

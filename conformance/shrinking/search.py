@@ -14,10 +14,10 @@ from hypothesis.errors import NoSuchExample
 from opconform.harness.case import Case
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import Trial, judge
-from opconform.harness.result import Result
+from opconform.harness.result import Outcome, Result
 from opconform.shrinking.hypothesis_setup import quiet_settings
 from opconform.tracing.activations import fingerprint
-from opconform.tracing.ways import way_of_failing
+from opconform.tracing.ways import kind_of_failing, way_of_failing
 
 Dials = tuple[int, ...]
 
@@ -34,10 +34,20 @@ class Search:
         self.best = start
         self._start, self._deadline, self._accept = start, deadline, accept
         self._tried: dict[bytes, Trial | None] = {}
+        self._way = way_of_failing
 
     @property
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
+
+    def loosen(self) -> bool:
+        """From now on, let a fault turn into another or into a gross error. False if that changes nothing.
+
+        This is for a case that has only what its fault needs, so that no unrelated one is left to slip to.
+        """
+        self._way = kind_of_failing
+        self._tried.clear()
+        return self._start.result.outcome is Outcome.FAULT
 
     def adopt(self, case: Case | None) -> bool:
         """Make `case` the best so far, if it fails in the same way."""
@@ -82,5 +92,5 @@ class Search:
     def _is_alike(self, trial: Trial) -> bool:
         # A compiler may well crash on a model that has become invalid, so a reference must still run it.
         still_valid = isinstance(trial.expected, Execution) or not isinstance(self._start.expected, Execution)
-        same = way_of_failing(trial.result) == way_of_failing(self._start.result)
+        same = self._way(trial.result) == self._way(self._start.result)
         return same and still_valid and self._accept(trial.result)

@@ -26,6 +26,12 @@ def spec_of(case: Case) -> CaseSpec | None:
 
 
 def shrink_spec(search: Search) -> None:
+    _until_settled(search)
+    if search.loosen():
+        _until_settled(search)
+
+
+def _until_settled(search: Search) -> None:
     before = None
     while before != (before := search.best.case.id) and not search.is_late:
         while _step(search, only_nodes=True):

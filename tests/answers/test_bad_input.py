@@ -38,7 +38,7 @@ def test_unsupported_models(cli, model):
 
 
 def test_inputs_that_do_not_fit(cli, model):
-    path = model("MAX_POOL_2D")
+    path = model("MAX_POOL_2D:height=4,width=6")
     Path("floats.bin").write_bytes(bytes(4 * 192))
     assert_refused(cli("check", path, "--input", "floats.bin"), "768 bytes", "int8 [1, 4, 6, 8]")
     for values in (np.zeros((1, 4, 6, 8), np.float32), np.zeros((1, 8, 4, 6), np.int8)):

@@ -5,7 +5,7 @@ from support import records, shared
 from opconform.harness.tflite import load_model
 
 WIDE_POOL = "AVERAGE_POOL_2D:padding=VALID,stride_w=4"
-DEEP = f"CONV_2D:height=8,width=24+ADD+DEPTHWISE_CONV_2D+{WIDE_POOL}+MUL+CONV_2D"
+DEEP = f"CONV_2D:height=8,width=24,out_depth=2+ADD+DEPTHWISE_CONV_2D+{WIDE_POOL}+MUL+CONV_2D"
 LEGACY = ("--compiler", "vela-legacy")
 
 
@@ -39,7 +39,7 @@ def test_a_wrong_output_is_traced_to_its_layer(cli, model, tmp_path):
 
 
 def test_layers_that_are_wrong_only_together(cli, model):
-    assert cli("check", model("CONV_2D+ADD+TANH+RELU+ADD+MUL"), *LEGACY, "--out", "out").status == 1
+    assert cli("check", model("CONV_2D+ADD+TANH+RELU:scaling=same+ADD+MUL"), *LEGACY, "--out", "out").status == 1
     assert [r["layer"] for r in layers("out") if r["outcome"] == "mismatch"] == [2, 3]
 
 
@@ -48,7 +48,8 @@ def flatten_softmax(graph):
 
 
 @pytest.mark.parametrize(
-    ("body", "wrong"), [(f"CONV_2D:width=24+{WIDE_POOL}", [1]), ("ADD+TANH+RELU", [1, 2])]
+    ("body", "wrong"),
+    [(f"CONV_2D:width=24,out_depth=2+{WIDE_POOL}", [1]), ("ADD+TANH+RELU:scaling=same", [1, 2])],
 )
 def test_a_softmax_does_not_hide_wrong_layers(cli, model, body, wrong):
     done = cli("check", model(f"{body}+SOFTMAX", edit=flatten_softmax), *LEGACY, "--out", "out")
@@ -83,7 +84,6 @@ def test_a_crash_is_traced_to_its_layer(cli, model):
         ("CONV_2D:width=12,stride_w=4", "stride width 4 -> 3, or VALID padding"),
         ("CONV_2D:dtype=float32", "int8 instead of float32"),
         ("MAX_POOL_2D:height=16,stride_h=5", "stride height 5 -> 3"),
-        ("ELU", "LEAKY_RELU instead of ELU"),
     ],
 )
 def test_a_fallback_has_its_reason_and_the_nearest_change(cli, model, layer, advice):
@@ -92,6 +92,10 @@ def test_a_fallback_has_its_reason_and_the_nearest_change(cli, model, layer, adv
     assert (done.status, record["outcome"], record["placement"]) == (0, "fallback", "cpu")
     assert record["cpu_operators"][0]["reason"] in done.out
     assert f"reaches the NPU with {advice}" in done.out
+
+
+def test_a_related_operator_is_the_last_resort(cli, model):
+    assert "reaches the NPU with LEAKY_RELU instead of ELU" in cli("check", model("ELU"), *LEGACY).out
 
 
 def test_a_change_that_would_be_compiled_wrongly_is_not_advised(cli, model):

@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from support import records, shared
 
-WIDE_POOL = "AVERAGE_POOL_2D:width=16,padding=VALID,stride_w=4@3,optimise=Size"
+WIDE_POOL = "AVERAGE_POOL_2D:width=16,depth=2,padding=VALID,stride_w=4@3,optimise=Size"
 INI = """[System_Config.Mine]
 axi0_port=Sram
 axi1_port=OffChipFlash
+Sram_clock_scale=1.0
+OffChipFlash_clock_scale=0.125
 [Memory_Mode.Shared]
 const_mem_area=Axi1
 arena_mem_area=Axi0

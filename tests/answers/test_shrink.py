@@ -25,6 +25,7 @@ def test_a_generated_case_shrinks_to_another_id(bench):
     assert (node["op"], node["depth"], node["stride_w"]) == ("AVERAGE_POOL_2D", 2, 4)
     assert prod(shrunk.trial.case.graph.input_tensors[0].shape) < 100
     assert not shrunk.trial.case.options
+    assert "first size it was a fault" in shrunk.remarks[-1]
     assert judge([case(shrunk.trial.case.id)], [bench("vela-legacy")])[0].result.outcome == "mismatch"
 
 
@@ -62,7 +63,7 @@ def test_a_crash_stays_the_same_crash(cli, model):
 
 
 def test_a_gross_error_does_not_shrink_to_a_rounding_error(bench):
-    shrunk = shrink_case(case("TANH+RELU"), bench("vela-legacy"), 60)
+    shrunk = shrink_case(case("TANH+RELU:scaling=same"), bench("vela-legacy"), 60)
     assert shrunk.trial.result.ops == ["TANH", "RELU"]
     assert shrunk.trial.result.max_diff > 1
 
