@@ -1,13 +1,12 @@
-"""CPU time for one case: `opconform run`, one `vela` command for each case, and the floor.
+"""What a sweep costs, beside one `vela` command for each case and beside the floor. Linux only.
 
-    python benchmarks/sweep.py [--plan nightly] [--scaling]
+    python benchmarks/sweep.py [cost] [scale] [start]
 
-Every figure is the CPU time of a whole process tree, start-up and reports included. The floor is
-Vela's compile plus the reference kernels, called in this process on the same cases.
+It prints the tables of docs/performance.md, which gives the method. `scale` and `start` go by the
+clock, so they need two idle cores.
 """
 
 import argparse
-import json
 import os
 import random
 import resource
@@ -15,52 +14,127 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from ctypes import CDLL
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from statistics import mean, median
+
+import msgspec
+import tomli_w
 
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
+from opconform.harness.compilers.vela.compiler import Vela
 from opconform.harness.compilers.vela.worker import compile_with_regor
+from opconform.harness.errors import choose
+from opconform.harness.known_answer import known_answer_case
 from opconform.harness.references.interpreters import run_litert
 from opconform.plans import load_plan, select_cases
+from opconform.plans.plan import shipped_plans
 
 NPU = "ethos-u55-128"
-SAMPLE = 40
+SCRIPTS = Path(sys.executable).parent
+COMMANDS_TIMED = 30
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def measure(command, folder):
-    """CPU and wall seconds of a command and of all that it started, killed children too."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    status = subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode
-    wall = time.monotonic() - start
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
+class Record(msgspec.Struct):
+    case: str
+    outcome: str
+    notes: list[str] = []
+
+
+@dataclass
+class Usage:
+    cpu: float
+    wall: float
+    status: int
+    megabytes: list[float]
+    records: list[Record] = field(default_factory=list)
+
+
+def measure(command, folder, *, watch_memory=False):
+    """What a command used, with all that it started. Orphans count too, as this process reaps them."""
+    others = children(os.getpid())
+    before, start, megabytes = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic(), []
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while watch_memory and process.poll() is None:
+        megabytes.append(tree_kilobytes(process.pid) * 1024 / 1e6)
+        time.sleep(0.05)
+    status, wall = process.wait(), time.monotonic() - start
+    while orphans := children(os.getpid()) - others:
+        os.waitpid(orphans.pop(), 0)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall, status
+    return Usage(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall, status, megabytes)
 
 
-def sweep(folder, plan, jobs, *, through_pytest=False):
-    options = ["--plan", str(plan), "--npu", NPU, "--shrink-time", "0"]
-    command = ["opconform", "run", "--jobs", str(jobs), *options]
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return {int(child) for path in lists for child in path.read_text().split()}
+
+
+def tree_kilobytes(pid):
+    """Proportional set size, which counts a page that forks share only once."""
+    try:
+        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0])
+        return own + sum(map(tree_kilobytes, children(pid)))
+    except (OSError, IndexError):  # It has just ended.
+        return 0
+
+
+def sweep(plan, *options, jobs=1, through_pytest=False, watch_memory=False):
+    options = ["--plan", str(plan), "--out", "run", "--shrink-time", "0", *options]
+    command = [SCRIPTS / "opconform", "run", "--jobs", str(jobs), *options]
     if through_pytest:
-        command = ["pytest", "--pyargs", "opconform", "-n", str(jobs), "--opconform=" + " ".join(options)]
-    cpu, wall, status = measure([sys.executable, "-m", *command], folder)
-    if status not in (0, 1):
-        sys.exit(f"{command} ended with status {status}")
-    return cpu, wall
+        command = [
+            SCRIPTS / "pytest",
+            "--pyargs",
+            "opconform",
+            f"-n{jobs}",
+            f"--opconform={' '.join(options)}",
+        ]
+    with tempfile.TemporaryDirectory() as folder:
+        usage = measure(command, folder, watch_memory=watch_memory)
+        if usage.status not in (0, 1):
+            sys.exit(f"{' '.join(map(str, command))} ended with status {usage.status}")
+        with Path(folder, "run", "results.jsonl").open() as lines:
+            usage.records = [msgspec.json.decode(line, type=Record) for line in lines]
+    return usage
 
 
-def vela_command(folder, ids):
-    """CPU seconds of one command, over a sample of the cases."""
-    vela = [Path(sys.executable).with_name("vela"), "model.tflite", "--accelerator-config", NPU]
+def single_operator_plans(name, folder):
+    """The plan's sweeps without their limit-sized cases, and those cases."""
+    plan = load_plan(name)
+    plan.sequence = []
+    singles = select_cases(plan)
+    for table in plan.sweep:
+        table.limits = "small" if table.limits == "all" else table.limits
+    small = {case.partition("@")[0] for case in select_cases(plan)}
+    contents = msgspec.to_builtins(plan), {"cases": [c for c in singles if c.partition("@")[0] not in small]}
+    paths = folder / "single.toml", folder / "limits.toml"
+    for path, content in zip(paths, contents, strict=True):
+        path.write_text(tomli_w.dumps(content))
+    return paths
+
+
+def with_arguments(records, vela):
+    """Each record's case and its options for the `vela` command, unless it is a bare NPU operation."""
+    for record in records:
+        case = build_case(parse_case_id(record.case))
+        if command := vela.command(case):
+            yield case, tuple(command[2:])
+
+
+def command_seconds(records, vela, folder):
+    """The mean CPU time of one `vela` command, over a seeded sample of the cases."""
     times = []
-    for case_id in random.Random(0).sample(ids, min(SAMPLE + 1, len(ids))):
-        (folder / "model.tflite").write_bytes(build_case(parse_case_id(case_id)).model)
-        times.append(measure(vela, folder)[0])
-    return sum(times[1:]) / len(times[1:])  # The first may have written bytecode.
+    shuffled = random.Random(0).sample(records, len(records))
+    for case, arguments in islice(with_arguments(shuffled, vela), COMMANDS_TIMED + 1):
+        (folder / "model.tflite").write_bytes(case.model)
+        times.append(measure([SCRIPTS / "vela", "model.tflite", *arguments], folder).cpu)
+    return mean(times[1:])  # The first may have written bytecode.
 
 
 @contextmanager
@@ -69,68 +143,92 @@ def silence():
     with Path(os.devnull).open("w") as nowhere:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
-    yield
-    sys.stdout.flush()
-    CDLL(None).fflush(None)
-    for descriptor, copy in enumerate(kept, 1):
-        os.dup2(copy, descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        CDLL(None).fflush(None)
+        for descriptor, copy in enumerate(kept, 1):
+            os.dup2(copy, descriptor)
 
 
-def floor(run):
-    """CPU seconds for one case, over those that were right: the others might kill this process."""
-    records = map(json.loads, (run / "results.jsonl").open())
-    ids = [r["case"] for r in records if r["outcome"] in ("pass", "fallback") and r["reference"] == "litert"]
-    seconds = 0.0
-    with silence():
-        for start in range(0, len(ids), 100):
-            cases = [build_case(parse_case_id(case_id)) for case_id in ids[start : start + 100]]
+def floor_seconds(records, vela, folder):
+    """The mean CPU time of Regor plus LiteRT. Only on cases that were right: others might kill this process."""
+    right = [
+        record
+        for record in records
+        if record.outcome in ("pass", "fallback") and not any("judged by" in n for n in record.notes)
+    ]
+    cases, seconds, count = with_arguments(right, vela), 0.0, 0
+    with silence(), chdir(folder):
+        while batch := list(islice(cases, 100)):
+            for arguments in {arguments for _, arguments in batch}:
+                compile_with_regor(str(folder), arguments, known_answer_case().model)  # Reads the options.
             began = time.process_time()
-            for case in cases:
-                compile_with_regor((f"--accelerator-config={NPU}",), case.model)
-            for case in cases:
+            for case, arguments in batch:
+                compile_with_regor(str(folder), arguments, case.model)
+            for case, _ in batch:
+                layout = [(tensor.dtype, tensor.shape) for tensor in case.graph.input_tensors]
                 with suppress(RuntimeError, ValueError):
-                    run_litert(
-                        case.model, [(t.dtype, t.shape) for t in case.graph.input_tensors], case.input_sets
-                    )
+                    run_litert(case.model, layout, case.input_sets)
             seconds += time.process_time() - began
-    return seconds / len(ids)
+            count += len(batch)
+    return seconds / count
+
+
+def cost(plan, folder):
+    single, limits = single_operator_plans(plan, folder)
+    vela = Vela("vela", NPU, {}, 120)
+    print("| Cases | Count | `vela` command | `opconform run` | Less by | Floor | Over the floor |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for title, part in {"Single operators": single, "Limit-sized": limits, "The whole plan": plan}.items():
+        run = sweep(part, "--npu", NPU, jobs=2)
+        ours = run.cpu / len(run.records)
+        theirs, least = (way(run.records, vela, folder) for way in (command_seconds, floor_seconds))
+        against_command = f"{theirs * 1e3:.0f} ms | {ours * 1e3:.2f} ms | {theirs / ours:.0f}x"
+        against_floor = f"{least * 1e3:.2f} ms | {ours / least:.1f}x"
+        print(f"| {title} | {len(run.records):,} | {against_command} | {against_floor} |", flush=True)
+
+
+def scale(plan, folder):
+    one = sweep(plan, "--npu", NPU, watch_memory=True)
+    two = sweep(plan, "--npu", NPU, jobs=2)
+    through_pytest = sweep(plan, "--npu", NPU, jobs=2, through_pytest=True)
+    tenth = sweep(plan, "--npu", NPU, "--shard", "1/10", watch_memory=True)
+    print("| Comparison | First | Second | Ratio |\n|---|--:|--:|--:|")
+    row("One worker, two workers", one.wall, two.wall, "s")
+    row("`pytest --pyargs opconform -n2`, `opconform run --jobs 2`", through_pytest.wall, two.wall, "s")
+    row("CPU time of the plan, of a tenth of it", one.cpu, tenth.cpu, "s")
+    row("Peak memory of the plan, of a tenth of it", max(one.megabytes), max(tenth.megabytes), "MB")
+    fifth = len(one.megabytes) // 5
+    early, late = (median(one.megabytes[part * fifth :][:fifth]) for part in (1, 4))
+    row("Median memory in the last fifth of the run, in the second", late, early, "MB")
+
+
+def start(plan, folder):
+    print("| Comparison | First | Second | Ratio |\n|---|--:|--:|--:|")
+    for words in ("--help", "run --help"):
+        pair = [SCRIPTS / "opconform", *words.split()], [sys.executable, "-c", "import numpy"]
+        rounds = [[measure(command, folder).wall * 1e3 for command in pair] for _ in range(11)]
+        row(f'`opconform {words}`, `python -c "import numpy"`', *map(median, zip(*rounds, strict=True)), "ms")
+
+
+def row(title, first, second, unit):
+    print(f"| {title} | {first:.0f} {unit} | {second:.0f} {unit} | {first / second:.2f} |", flush=True)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plan", default="nightly")
-    parser.add_argument("--scaling", action="store_true", help="also compare one worker, two, and pytest")
+    parts = {part.__name__: part for part in (cost, scale, start)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
+    parser.add_argument("--plan", default="nightly", choices=shipped_plans())
     arguments = parser.parse_args()
     CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-
-    specs = [parse_case_id(case_id) for case_id in select_cases(load_plan(arguments.plan))]
-    single = [spec for spec in specs if len(spec.nodes) == 1]
-    parts = {
-        "single operators": [spec.id for spec in single if "large" not in spec.tags],
-        "limit-sized": [spec.id for spec in single if "large" in spec.tags],
-        "the whole plan": [spec.id for spec in specs],
-    }
-    print("| Cases | Count | `vela` command | `opconform run` | Less by | Floor | Over the floor |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for title, ids in parts.items():
-        if not ids:
-            continue
-        with tempfile.TemporaryDirectory() as name:
-            folder, plan = Path(name), arguments.plan
-            if len(ids) < len(specs):
-                (plan := folder / "plan.toml").write_text(f"cases = {json.dumps(ids)}")
-            ours, theirs = sweep(folder, plan, 2)[0] / len(ids), vela_command(folder, ids)
-            least = floor(next((folder / "opconform-runs").iterdir()))
-        figures = f"{theirs * 1e3:.0f} ms | {ours * 1e3:.2f} ms | {theirs / ours:.0f}x | {least * 1e3:.2f} ms"
-        print(f"| {title} | {len(ids):,} | {figures} | {ours / least:.1f}x |", flush=True)
-
-    if arguments.scaling:
-        with tempfile.TemporaryDirectory() as name:
-            one, two = (sweep(name, arguments.plan, jobs)[1] for jobs in (1, 2))
-            through_pytest = sweep(name, arguments.plan, 2, through_pytest=True)[1]
-        print(f"\nWall time: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x)")
-        print(f"Through pytest: {through_pytest:.1f} s ({through_pytest / two:.2f} of the command's)")
+    for name in arguments.parts or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[choose("part", name, parts)](arguments.plan, Path(folder))
+        print()
 
 
 if __name__ == "__main__":
