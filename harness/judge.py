@@ -210,19 +210,30 @@ def _review_by_operator(trial: Trial) -> None:
 
 
 def _review_firmware(trial: Trial) -> None:
-    """What a compiler leaves to the CPU runs on the firmware's kernels, which have faults of their own."""
+    """What a compiler leaves to the CPU runs on the firmware's kernels, which have faults of their own.
+
+    The compiler is excused only if such a kernel fails in the same way alone, and its own layers do not.
+    """
     if trial.case.graph.is_compiled:
         return
     bench, result = trial.bench, trial.result
-    left = {cpu.index for cpu in result.cpu_operators}
-    layers = [case for index, case in enumerate(layer_cases(trial.case, bench.setup)) if index in left]
+    layers, left = layer_cases(trial.case, bench.setup), {cpu.index for cpu in result.cpu_operators}
+    on_cpu = [case for index, case in enumerate(layers) if index in left]
+    others = [case for index, case in enumerate(layers) if index not in left]
     try:
-        alone = [layer.result for layer in judge(layers, [replace(bench, compiler=Tflm(bench.setup))])]
+        alone = [layer.result for layer in judge(on_cpu, [replace(bench, compiler=Tflm(bench.setup))])]
+        culprit = next((layer for layer in alone if _fails_alike(layer, result)), None)
+        if culprit is None or any(layer.result.failed for layer in judge(others, [bench])):
+            return
     except BenchError as error:
         result.outcome, result.reason = Outcome.ERROR, str(error)
         return
-    if failed := next((layer for layer in alone if layer.failed), None):
-        result.outcome = Outcome.UNCHECKED
-        result.reason = (
-            f"the firmware's {failed.ops[0]} kernel fails without the compiler too: {failed.reason}"
-        )
+    result.outcome = Outcome.UNCHECKED
+    result.reason = f"the firmware's {culprit.ops[0]} kernel fails without the compiler too: {culprit.reason}"
+
+
+def _fails_alike(layer: Result, whole: Result) -> bool:
+    """Wrong values cannot be compared, since a kernel that skips outputs leaves what the arena held."""
+    if layer.flaky or layer.outcome is not whole.outcome:
+        return False
+    return whole.outcome is Outcome.MISMATCH or layer.reason == whole.reason
