@@ -27,14 +27,13 @@ import tomli_w
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.compilers.vela.compiler import Vela
-from opconform.harness.compilers.vela.worker import compile_with_regor
+from opconform.harness.compilers.vela.worker import compile_with_regor, regor_call
 from opconform.harness.errors import choose
 from opconform.harness.known_answer import known_answer_case
 from opconform.harness.references.interpreters import run_litert
 from opconform.plans import load_plan, select_cases
-from opconform.plans.plan import shipped_plans
 
-NPU = "ethos-u55-128"
+PLAN, NPU = "nightly", "ethos-u55-128"
 SCRIPTS = Path(sys.executable).parent
 COMMANDS_TIMED = 30
 PR_SET_CHILD_SUBREAPER = 36
@@ -104,9 +103,9 @@ def sweep(plan, *options, jobs=1, through_pytest=False, watch_memory=False):
     return usage
 
 
-def single_operator_plans(name, folder):
+def single_operator_plans(folder):
     """The plan's sweeps without their limit-sized cases, and those cases."""
-    plan = load_plan(name)
+    plan = load_plan(PLAN)
     plan.sequence = []
     singles = select_cases(plan)
     for table in plan.sweep:
@@ -153,20 +152,20 @@ def silence():
 
 
 def floor_seconds(records, vela, folder):
-    """The mean CPU time of Regor plus LiteRT. Only on cases that were right: others might kill this process."""
+    """The mean CPU time of Regor plus LiteRT. Only right cases count: others might kill this process."""
     right = [
         record
         for record in records
         if record.outcome in ("pass", "fallback") and not any("judged by" in n for n in record.notes)
     ]
-    cases, seconds, count = with_arguments(right, vela), 0.0, 0
+    cases, calls, seconds, count = with_arguments(right, vela), {}, 0.0, 0
     with silence(), chdir(folder):
         while batch := list(islice(cases, 100)):
-            for arguments in {arguments for _, arguments in batch}:
-                compile_with_regor(str(folder), arguments, known_answer_case().model)  # Reads the options.
+            for arguments in {arguments for _, arguments in batch} - calls.keys():
+                calls[arguments] = regor_call(str(folder), arguments, known_answer_case().model)
             began = time.process_time()
             for case, arguments in batch:
-                compile_with_regor(str(folder), arguments, case.model)
+                compile_with_regor(str(folder), arguments, case.model, calls[arguments])
             for case, _ in batch:
                 layout = [(tensor.dtype, tensor.shape) for tensor in case.graph.input_tensors]
                 with suppress(RuntimeError, ValueError):
@@ -176,12 +175,12 @@ def floor_seconds(records, vela, folder):
     return seconds / count
 
 
-def cost(plan, folder):
-    single, limits = single_operator_plans(plan, folder)
+def cost(folder):
+    single, limits = single_operator_plans(folder)
     vela = Vela("vela", NPU, {}, 120)
     print("| Cases | Count | `vela` command | `opconform run` | Less by | Floor | Over the floor |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for title, part in {"Single operators": single, "Limit-sized": limits, "The whole plan": plan}.items():
+    for title, part in {"Single operators": single, "Limit-sized": limits, "The whole plan": PLAN}.items():
         run = sweep(part, "--npu", NPU, jobs=2)
         ours = run.cpu / len(run.records)
         theirs, least = (way(run.records, vela, folder) for way in (command_seconds, floor_seconds))
@@ -190,11 +189,11 @@ def cost(plan, folder):
         print(f"| {title} | {len(run.records):,} | {against_command} | {against_floor} |", flush=True)
 
 
-def scale(plan, folder):
-    one = sweep(plan, "--npu", NPU, watch_memory=True)
-    two = sweep(plan, "--npu", NPU, jobs=2)
-    through_pytest = sweep(plan, "--npu", NPU, jobs=2, through_pytest=True)
-    tenth = sweep(plan, "--npu", NPU, "--shard", "1/10", watch_memory=True)
+def scale(folder):
+    one = sweep(PLAN, "--npu", NPU, watch_memory=True)
+    two = sweep(PLAN, "--npu", NPU, jobs=2)
+    through_pytest = sweep(PLAN, "--npu", NPU, jobs=2, through_pytest=True)
+    tenth = sweep(PLAN, "--npu", NPU, "--shard", "1/10", watch_memory=True)
     print("| Comparison | First | Second | Ratio |\n|---|--:|--:|--:|")
     row("One worker, two workers", one.wall, two.wall, "s")
     row("`pytest --pyargs opconform -n2`, `opconform run --jobs 2`", through_pytest.wall, two.wall, "s")
@@ -205,7 +204,7 @@ def scale(plan, folder):
     row("Median memory in the last fifth of the run, in the second", late, early, "MB")
 
 
-def start(plan, folder):
+def start(folder):
     print("| Comparison | First | Second | Ratio |\n|---|--:|--:|--:|")
     for words in ("--help", "run --help"):
         pair = [SCRIPTS / "opconform", *words.split()], [sys.executable, "-c", "import numpy"]
@@ -221,13 +220,12 @@ def main():
     parts = {part.__name__: part for part in (cost, scale, start)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
-    parser.add_argument("--plan", default="nightly", choices=shipped_plans())
     arguments = parser.parse_args()
     CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in arguments.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[choose("part", name, parts)](arguments.plan, Path(folder))
+            parts[choose("part", name, parts)](Path(folder))
         print()
 
 

@@ -1,8 +1,9 @@
-"""The parent's side of isolation: starts the child, watches the clock, and restarts it."""
+"""The parent's side of isolation: starts the child, watches its time and memory, and restarts it."""
 
 import atexit
 import fcntl
 import io
+import mmap
 import os
 import pickle
 import select
@@ -14,6 +15,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -23,6 +25,8 @@ from opconform.harness.isolation import child
 
 _POLL_SECONDS = 0.25
 _FLOOD_BYTES = 256 * 2**20
+MOST_MEMORY_BYTES = 4 * 2**30
+"""For one process. A limit on address space would break sanitizers and JVMs, so the parent watches."""
 # One thread each, as workers already fill the cores; one hash seed, as Vela's output can depend on it.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 
@@ -142,6 +146,8 @@ class Child:
                 return f"hung for more than {time_limit:g} s", False
             if os.fstat(self._log.fileno()).st_size > _FLOOD_BYTES:
                 return "printed without end", False
+            if self._process and _largest_memory(self._process.pid) > MOST_MEMORY_BYTES:
+                return f"used more than {MOST_MEMORY_BYTES / 2**30:g} GiB of memory", False
         line = self._replies.readline()
         if line == child.DONE:
             return None, True
@@ -163,6 +169,16 @@ class Child:
                 if kind in (child.RETURNED, child.RAISED):
                     replies.append(Returned(*content) if kind == child.RETURNED else Raised(*content))
         return began, stage, replies
+
+
+def _largest_memory(pid: int) -> int:
+    """The resident bytes of the largest of a process and its descendants. Only Linux tells."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    except OSError:
+        return 0
+    return max([pages * mmap.PAGESIZE, *(_largest_memory(int(child)) for child in children.split())])
 
 
 def _appending_file() -> io.FileIO:

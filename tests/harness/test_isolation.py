@@ -31,6 +31,9 @@ def act(what):
         while True:
             os.write(1, bytes(2**22))
             time.sleep(0.001)
+    if what == "grow":
+        calls.append(b"x" * 2**27)
+        time.sleep(600)
     if what == "raise":
         raise KeyError("lost")
     if what == "poisoned" and len(calls) > 1:
@@ -76,6 +79,13 @@ def test_a_hang_costs_one_call(child):
 def test_endless_printing_costs_one_call(child):
     flooded, after = run(child, "flood", "fine")
     assert (flooded.message, type(after)) == ("printed without end", Returned)
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_too_much_memory_costs_one_call(child, monkeypatch, fresh):
+    monkeypatch.setattr("opconform.harness.isolation.parent.MOST_MEMORY_BYTES", 2**27)
+    grown, after = run(child, "grow", "fine", fresh=fresh)
+    assert (grown.message, type(after)) == ("used more than 0.125 GiB of memory", Returned)
 
 
 def test_printing_goes_to_the_log_of_its_own_call(child):

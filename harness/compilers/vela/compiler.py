@@ -45,6 +45,7 @@ class Vela(Compiler):
         self._invocations: dict[tuple[tuple[str, str], ...], Invocation] = {(): self._own}
         self._folder = tempfile.TemporaryDirectory(prefix="opconform-vela-")
         self._written: dict[Invocation, tuple[str, ...]] = {}
+        self._regor_calls: dict[Invocation, object] = {}
 
         if options and (objection := self._objection(self._own)):
             raise UsageError(f"Vela does not accept these options: {objection}")
@@ -106,7 +107,9 @@ class Vela(Compiler):
 
     def _compile_models(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
         invocations = [self._invocation(case) for case in cases]
-        calls = [self._request(way, case.model) for way, case in zip(invocations, cases, strict=True)]
+        calls: list[tuple[object, ...]] = [*map(self._request, invocations, [case.model for case in cases])]
+        if self._function == _DIRECT:
+            calls = [(*call, self._regor_call(way)) for call, way in zip(calls, invocations, strict=True)]
         replies = self._child.map(self._function, calls, self._time_limit)
         first, self._compiled = self._compiled, self._compiled + len(cases)
         while self._next_sample <= self._compiled and self._function != _COMMAND:
@@ -121,6 +124,13 @@ class Vela(Compiler):
                 self._function = _COMMAND  # Nothing has been handed out yet.
                 return self._compile_models(cases)
         return [*map(_interpret, cases, invocations, replies)]
+
+    def _regor_call(self, way: Invocation) -> object:
+        """Kept here, as the worker forgets it with each crash, and it costs as much as thirty cases."""
+        if way not in self._regor_calls:
+            reply = self._call("regor_call", way, known_answer_case().model)
+            self._regor_calls[way] = reply.value if isinstance(reply, Returned) else None
+        return self._regor_calls[way]
 
     def _invocation(self, case: Case) -> Invocation:
         key = tuple(case.options.items())

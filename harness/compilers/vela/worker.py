@@ -1,6 +1,6 @@
 """Runs in Vela's process. It imports nothing of opconform, so it serves any release's environment.
 
-The three ways to compile take the same arguments and give the same answer, each faster than the last.
+The three ways to compile give the same answer, each faster than the last.
 """
 
 import argparse
@@ -24,6 +24,8 @@ sys.dont_write_bytecode = True  # The environment, or the checkout behind it, ma
 
 Compiled = tuple[bytes | None, int | None]
 """The compiled model, or None if Vela gave up and said why in its log, and its estimate of cycles."""
+RegorCall = tuple[str, tuple[Any, ...], dict[str, Any]]
+"""The arguments of `regor.compile` before the model, after it, and by name."""
 
 _MODEL, _OUTPUT = Path("model.tflite"), Path("output")
 # All but the generated schemas and registers, which are most of the classes.
@@ -39,7 +41,6 @@ if _entry_point is None or _entry_point.dist is None:
 _distribution = _entry_point.dist
 _main = _entry_point.load()
 _regor: Any = sys.modules.get("ethosu.regor")
-_regor_calls: dict[tuple[str, ...], tuple[tuple[Any, ...], dict[str, Any]]] = {}
 
 
 def _sibling(name: str) -> dict[str, Any]:
@@ -79,28 +80,33 @@ def compile_with_main(folder: str, arguments: tuple[str, ...], model: bytes) -> 
     return _collect(status)
 
 
-def compile_with_regor(folder: str, arguments: tuple[str, ...], model: bytes) -> Compiled:
-    """Call the C++ core as `main` did for the first model, which saves nine tenths of the time."""
-    if arguments not in _regor_calls:
-
-        def record(accelerator: str, network: object, *rest: Any, **keywords: Any) -> None:
-            _regor_calls[arguments] = (accelerator, *rest), keywords
-
-        with _stopping_at(_regor, "compile", record):
-            return compile_with_main(folder, arguments, model)  # Returns only if it gives up before that.
-    (accelerator, *rest), keywords = _regor_calls[arguments]
+def compile_with_regor(
+    folder: str, arguments: tuple[str, ...], model: bytes, call: RegorCall | None
+) -> Compiled:
+    """Call the C++ core as `main` did for another model, which saves nine tenths of the time."""
+    if call is None:
+        return compile_with_main(folder, arguments, model)
+    accelerator, rest, keywords = call
     compiled = _regor.compile(accelerator, model, *rest, **keywords)
     return bytes(compiled.model), int(compiled.perf_report.totalCycles)
 
 
+def regor_call(folder: str, arguments: tuple[str, ...], model: bytes) -> RegorCall | None:
+    """How `main` hands this model to the C++ core, if it does."""
+    calls = []
+
+    def record(accelerator: str, network: object, *rest: Any, **keywords: Any) -> None:
+        calls.append((accelerator, rest, keywords))
+
+    if _regor is not None:
+        with _stopping_at(_regor, "compile", record):
+            compile_with_main(folder, arguments, model)
+    return calls[0] if calls else None
+
+
 def uses_regor(folder: str, arguments: tuple[str, ...], model: bytes) -> bool:
-    """Whether `main` hands this model to the C++ core."""
-    if _regor is None:
-        return False
-    with _stopping_at(_regor, "compile", lambda *arguments, **keywords: None):
-        compile_with_main(folder, arguments, model)
-        return False
-    return True
+    """For any build: the call of a fork may not be one that can be pickled."""
+    return regor_call(folder, arguments, model) is not None
 
 
 def describe() -> dict[str, Any]:
