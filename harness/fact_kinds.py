@@ -67,6 +67,7 @@ FACTS: dict[str, tuple[Kind, str]] = {
     "dilated_w": (NUMBER, "kernel width after dilation"),
     "pads": (NUMBERS, "effective padding of a convolution or pool: top, left, bottom, right"),
     "groups": (NUMBER, "groups of a CONV_2D"),
+    "equal_groups": (TRUTH, "whether two of its groups have the same weights"),
     "weight_dtype": (TYPE, "type of the weights"),
     "weight_sum": (NUMBER, "largest sum of abs(weight - zero point) over one output channel"),
     "bias_dtype": (TYPE, "type of the bias"),

@@ -144,6 +144,8 @@ def _add_weight_facts(facts: Facts, weights: Tensor) -> None:
             facts["groups"] = facts["shape"][-1] // weights.shape[3]
     if weights.dtype in ("int8", "uint8") and weights.shape and _is_readable(weights):
         values = weights.array()
+        if (groups := facts.get("groups", 1)) > 1:
+            facts["equal_groups"] = len({part.tobytes() for part in np.array_split(values, groups)}) < groups
         depthwise = facts["op"] == "DEPTHWISE_CONV_2D"
         rows = values.reshape(-1, values.shape[-1]).T if depthwise else values.reshape(len(values), -1)
         if abs(weights.zero_point) < 2**8:

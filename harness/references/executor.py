@@ -14,9 +14,10 @@ from opconform.harness.graph import Graph, Operator, Quantization, Tensor, Tenso
 from opconform.harness.references.faults import covering_fault
 from opconform.harness.references.fully_connected import fully_connected
 from opconform.harness.references.kernels import NoAnswer, other_reference, run_kernels
+from opconform.harness.references.negate import negate
 from opconform.harness.tflite import read_model, write_model
 
-_SUBSTITUTES = {"integer_fully_connected": fully_connected}
+_SUBSTITUTES = {"integer_fully_connected": fully_connected, "integer_negate": negate}
 
 Answer = tuple[list[TensorSet], list[str]]
 """Outputs for each input set, and notes on who gave them."""

@@ -54,10 +54,30 @@ def fully_connected_in_float(single, tensor):
     return "litert", case, raw("tflite-micro", case)
 
 
-@proves("litert-neg-ignores-zero-point")
+@proves("litert-neg-flips-the-stored-value")
 def neg(single, tensor):
-    case = single("NEG", [tensor("x", [2], "int8", 1, 10)], tensor("y", [2], "int8", 1, 10), feed=[[10, 15]])
-    return "litert", case, [10, 5]
+    data, output = tensor("x", [3], "int8", 1, 10), tensor("y", [3], "int8", 1, 10)
+    return "litert", single("NEG", [data], output, feed=[[10, 15, -128]]), [10, 5, 127]
+
+
+def test_our_negation_keeps_the_zero_point_and_saturates(single, tensor):
+    _, case, right = neg(single, tensor)
+    assert judged(case).tolist() == right
+
+
+@proves("litert-neg-ignores-scales")
+def rescaling_neg(single, tensor):
+    return (
+        "litert",
+        single("NEG", [tensor("x", [1], "int8", 1)], tensor("y", [1], "int8", 2), feed=[[8]]),
+        [-4],
+    )
+
+
+@proves("litert-prelu-reads-int16-slopes-as-int8")
+def wide_slopes(single, tensor):
+    inputs = [tensor("x", [2], "int16", 1), tensor("slopes", [2], "int16", 1 / 256, values=[300, -600])]
+    return "litert", single("PRELU", inputs, tensor("y", [2], "int16", 1), feed=[[-256, -256]]), [-300, 600]
 
 
 @proves("micro-relu6-does-not-rescale")
