@@ -1,12 +1,18 @@
 """Failures grouped by likely cause, so that a thousand failing cases read as a few faults."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opconform.harness.patterns.causes import Pattern, Population, describe, gist, wording_key
+from opconform.harness.patterns.causes import Population, adopt, gist
+from opconform.harness.patterns.pattern import Pattern, describe, telling_terms, wording_key
 from opconform.harness.records import Condenser, Record, by_size
 from opconform.harness.result import RIGHT, Outcome, Result
+
+_SAYS_NOTHING = re.compile(r"died with SIG|exited with status|hung for more than")
+"""Any fault can end so."""
+_SURE = 0.8
 
 
 @dataclass
@@ -27,6 +33,12 @@ class Group:
     @property
     def outcome(self) -> Outcome:
         return self.smallest.outcome
+
+    @property
+    def outcomes(self) -> str:
+        """Such as `mismatch or fault`."""
+        found = {record.outcome for record in self.records}
+        return " or ".join(outcome for outcome in Outcome if outcome in found)
 
     @property
     def known_fault(self) -> str | None:
@@ -88,14 +100,52 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     population = Population(records)
     right = {r.name for r in records if r.outcome in RIGHT}
     # A case that was left to the CPU says nothing about a wrong result on the NPU.
-    right_as_aimed = {r.name for r in records if r.outcome in RIGHT and r.placement != "cpu"} | {
-        r.name for r in records if r.outcome is Outcome.PASS
-    }
+    right_as_aimed = {r.name for r in records if r.outcome in RIGHT and not _is_left_to_cpu(r)}
     groups: list[Group] = []
+    wrong: list[Record] = []
     for (known_fault, outcome, message), failures in symptoms.items():
-        on_cpu = outcome is Outcome.CRASH or any(r.placement == "cpu" and r.cpu_operators for r in failures)
-        patterns = population.explain(failures, right if on_cpu else right_as_aimed, message)
+        if not known_fault and outcome is not Outcome.CRASH:
+            wrong += failures
+            continue
+        anywhere = outcome is Outcome.CRASH or any(map(_is_left_to_cpu, failures))
+        patterns = population.explain(failures, right if anywhere else right_as_aimed, message)
         # One message from the compiler is one cause, wherever it shows.
-        one_cause = known_fault or outcome is Outcome.CRASH
-        groups += [Group(patterns)] if one_cause else map(Group, merge_alike(patterns))
+        groups += map(Group, _by_cause(patterns) if _SAYS_NOTHING.search(message) else [patterns])
+    for on_cpu, contrast in ((True, right), (False, right_as_aimed)):
+        failures = [record for record in wrong if _is_left_to_cpu(record) == on_cpu]
+        groups += map(Group, _wrong_results(population, failures, contrast))
     return sorted(groups, key=by_urgency)
+
+
+def _wrong_results(population: Population, failures: list[Record], right: set[str]) -> list[list[Pattern]]:
+    """Rounding and gross errors have different causes, but a later operator can turn one into the other.
+
+    A fault on the target is gross: the same stray access may fault in one case and only spoil the next.
+    """
+    gross_names = {record.name for record in failures if record.max_diff != 1}
+    singles = [record for record in failures if len(record.nodes) == 1]
+    slight = [record for record in singles if record.name not in gross_names]
+    gross = population.explain_singles(
+        [record for record in singles if record.name in gross_names], right | {r.name for r in slight}
+    )
+    rounding = population.explain_singles(adopt(slight, gross, _SURE), right)
+    sequences = [record for record in failures if len(record.nodes) > 1]
+    left = adopt(adopt([r for r in sequences if r.name in gross_names], gross), rounding)
+    left += adopt(adopt([r for r in sequences if r.name not in gross_names], rounding), gross)
+    return [*_by_cause(gross), *_by_cause(rounding), *_by_cause(population.explain_sequences(left, right))]
+
+
+def _by_cause(patterns: Iterable[Pattern]) -> list[list[Pattern]]:
+    """Without a message to go by, patterns join only by a neighbour, or by a rule that includes another."""
+    causes: list[tuple[frozenset[object], list[Pattern]]] = []
+    for pattern in sorted(patterns, key=lambda pattern: len(telling_terms(pattern))):
+        terms = telling_terms(pattern)
+        if kin := next((kin for shared, kin in causes if shared and shared <= terms), None):
+            kin.append(pattern)
+        else:
+            causes.append((terms, [pattern]))
+    return [kin for _, kin in causes]
+
+
+def _is_left_to_cpu(record: Record) -> bool:
+    return record.placement == "cpu" and bool(record.cpu_operators)

@@ -120,7 +120,9 @@ class Condenser:
         return shared
 
     def _nodes(self, result: Result) -> tuple[Node, ...]:
-        """A node takes the next parameters for its operator; helper operators have none."""
+        """A node takes the next parameters for its operator. One operator with its helpers is one node."""
+        if len(result.params) == 1 < len(result.ops) and (op := result.params[0].get("op")) in result.ops:
+            return (self._node(op, _own_facts(result, op), result.params[0]),)
         params = result.params[::-1]
         nodes = []
         for op, facts in zip(result.ops, chain(result.facts, repeat({})), strict=False):
@@ -136,3 +138,9 @@ class Condenser:
         values = tuple([share(v, v) if type(v) is str else v for v in traits.values()])
         dtype = str(facts.get("dtype") or axes.get("dtype") or "other")
         return Node(self._share(op), self._share(dtype), self._share(tuple(traits)), values)
+
+
+def _own_facts(result: Result, op: str) -> dict[str, Any]:
+    """Without the type, which for an operator on a variable is that of the handle."""
+    facts = next((facts for facts in result.facts if facts.get("op") == op), {})
+    return {name: value for name, value in facts.items() if name != "dtype"}

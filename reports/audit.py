@@ -68,7 +68,7 @@ def _wrong(claimed: list[Record], groups: Sequence[Group], sheets: Sequence[Shee
     for group in groups:
         if records := [record for record in group.records if id(record) in failed]:
             details = [_cases(records), *symptoms(records), *_where(records, sheets)]
-            yield Finding(label=group.outcome, title=group.description, details=details, records=records)
+            yield Finding(label=group.outcomes, title=group.description, details=details, records=records)
 
 
 def _on_cpu(claimed: list[Record], sheets: Sequence[Sheet]) -> Iterator[Finding]:

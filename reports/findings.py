@@ -68,7 +68,7 @@ def extent(group: Group) -> str:
 def failure_finding(group: Group, sheets: Sequence[Sheet], known_reasons: dict[str, str]) -> Finding:
     records = group.records
     details = [extent(group), *symptoms(records), where(records, sheets), *_second_opinions(group, sheets)]
-    label, quote = f"{group.outcome}", "" if group.outcome is Outcome.MISMATCH else group.smallest.reason
+    label, quote = group.outcomes, next((r.reason for r in records if r.outcome is not Outcome.MISMATCH), "")
     if group.known_fault:
         label = f"known {label}"
         quote = f"{group.known_fault}: {known_reasons.get(group.known_fault, quote)}"

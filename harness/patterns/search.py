@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opconform.harness.patterns.table import Rows, Table
+from opconform.harness.patterns.table import Mask, Rows, Table
 
 Conditions = tuple[int, ...]
 
 _LONGEST, _BEAM, _MOST_RULES = 4, 5, 12
-_JOINING_COST = 0.5
+_JOINING_COST, _VAGUE_COST = 0.5, 3.0
+_FEW = 2
+"""So few cases prove no rule that most others escape."""
+_PLENTY = 15
+"""A condition that keeps out so many others, and none of the wanted, is no accident."""
+_WITHOUT_VAGUE, _WITHOUT_OTHER = 0.5, 0.88
+"""A condition is dropped if the rule keeps this much of its purity without it."""
 
 
 def cover(
@@ -45,9 +51,45 @@ def _sharpened(
     return [(conditions + more, rows) for more, rows in parts]
 
 
-def shared(table: Table, wanted: Rows, others: Rows, hint: str = "") -> Conditions:
+def likely_causes(
+    table: Table, wanted: Rows, others: Rows, hint: str = ""
+) -> Iterator[tuple[Conditions, Rows]]:
+    """As `cover`, but wary of chance: better a short rule that is true than a long one that fits."""
+    vague = table.vague()
+    costs = table.costs(hint) + _VAGUE_COST * vague
+    for _ in range(_MOST_RULES):
+        if not len(wanted) or (found := _best(table, wanted, others, costs, exact=False)) is None:
+            return
+        found = _simplified(table, found, wanted, others, vague)
+        covered, escaped = table.select(wanted, *found), table.select(others, *found)
+        if len(covered) <= _FEW and len(escaped) > len(covered):
+            return
+        parts = _sharpened(table, found, covered, escaped, hint)
+        added = [condition for conditions, _ in parts for condition in conditions[len(found) :]]
+        yield from parts if len(parts) > 1 and not vague[added].any() else [(found, covered)]
+        wanted = np.setdiff1d(wanted, covered, assume_unique=True)
+
+
+def _simplified(table: Table, conditions: Conditions, wanted: Rows, others: Rows, vague: Mask) -> Conditions:
+    """Without the conditions that only trim a few exceptions."""
+
+    def counts(kept: Conditions) -> tuple[int, int]:
+        return len(table.select(wanted, *kept)), len(table.select(others, *kept))
+
+    hits, misses = counts(conditions)
+    for condition in sorted(conditions, key=lambda condition: (not vague[condition], -condition)):
+        rest = tuple(other for other in conditions if other != condition)
+        more_hits, more_misses = counts(rest)
+        clean_cut = not misses and more_hits == hits and more_misses >= _PLENTY
+        kept = (more_hits / (more_hits + more_misses)) / (hits / (hits + misses))
+        if not clean_cut and kept >= (_WITHOUT_VAGUE if vague[condition] else _WITHOUT_OTHER):
+            conditions = rest
+    return conditions
+
+
+def shared(table: Table, wanted: Rows, others: Rows) -> Conditions:
     """The conditions that all of `wanted` meet, and that tell them from `others`."""
-    return _best(table, wanted, others, table.costs(hint), exact=False, whole=True) or ()
+    return _best(table, wanted, others, table.costs(), exact=False, whole=True) or ()
 
 
 def enclose(table: Table, wanted: Rows, others: Rows) -> Conditions:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opconform.harness.patterns.rule import Term
-from opconform.harness.patterns.traits import LABELS, label, suspicion
+from opconform.harness.patterns.traits import DEPTHS, LABELS, is_incidental, label, suspicion
 from opconform.harness.records import Node
 
 Rows = NDArray[np.intp]
@@ -27,6 +27,8 @@ _HINT_BONUSES = (0.0, 1.3, 2.0)
 """For a trait of whose words the compiler's message has none, one, or more."""
 _SHARP_BONUS = 0.7
 """A bound that falls between two large neighbours, such as 256 and 257, is seldom chance."""
+_EXTREME = 0.05
+"""A condition that at most this share of the rows meets picks out an extreme."""
 
 
 class Table:
@@ -89,6 +91,19 @@ class Table:
         bonuses = [_HINT_BONUSES[min(len(_stems(label(trait)) & stems), 2)] for trait in self.traits]
         costs: NDArray[np.float64] = self._costs - np.array(bonuses)[self.column]
         return costs
+
+    def vague(self) -> Mask:
+        """The conditions that ordinary cases meet by their size or data, or by not having one value."""
+        incidental = np.array([is_incidental(trait) for trait in self.traits], bool)[self.column]
+        for column in (self.traits.index(trait) for trait in DEPTHS if trait in self.traits):
+            start, end = self._starts[column : column + 2]
+            edge = start + sum(value is None or value <= 1 for value in self.values[start:end])
+            incidental |= (self.column == column) & (self._first != edge) & (self._stop != edge)
+        all_but_one = self._negated & (np.array(self.traits, object) != "dtype")[self.column]
+        vague: Mask = (incidental | all_but_one) & (
+            self.count(np.arange(self.size)) > max(1, _EXTREME * self.size)
+        )
+        return vague
 
     def count(self, rows: Rows) -> NDArray[np.intp]:
         """How many of `rows` meet each condition."""

@@ -89,17 +89,27 @@ LABELS = {
 DRAWN = frozenset({"bias_min", "bias_max", "weight_sum", "zero_points[0]", "out_zero_point"})
 """These vary with the random data, so they fit a few cases by chance more easily than others."""
 
+DEPTHS = ("shape[-1]", "out_shape[-1]")
+"""One channel is often a case of its own. Any other bound on these says little."""
+
 _TELLING_SHAPES = (
     _STEP_H,
     _STEP_W,
     _STEP,
     _VARIABLE_SCALAR,
-    "shape[-1]",
-    "out_shape[-1]",
+    *DEPTHS,
     "prod(shape[:-3])",
 )
+_STRUCTURAL_SHAPES = (_LOWEST_RANK, "len(out_shape)", "input_shapes[0] != input_shapes[1]")
+_DATA_AXES = ("data", "input_range", "other_range", "zero_point", "scaling", "height", "width", "depth")
 _UNSPOKEN = frozenset({"op", "out_scale", "filter_height", "filter_width"})
 _REDUCTIONS = ("MEAN", "SUM", "REDUCE_", "ARG_")
+_WITH_PARAMETERS = (
+    *_REDUCTIONS,
+    *("EXPAND_DIMS", "GATHER", "MIRROR_PAD", "PAD", "RESHAPE", "RESIZE_", "REVERSE_V2"),
+    *("SLICE", "SPLIT_V", "STRIDED_SLICE", "TILE", "TRANSPOSE"),
+)
+"""Their second input is no operand, even where the data is int32 like it."""
 _PAIRS = (("stride_h", "stride_w"), ("kernel_h", "kernel_w"), ("dilation_h_factor", "dilation_w_factor"))
 _SIDES = [(name, axis, f"{name}[{axis}]") for name in ("shape", "out_shape") for axis in (-3, -2, -1)]
 
@@ -119,6 +129,12 @@ def suspicion(trait: str) -> float:
     if "shape" in trait and trait not in _TELLING_SHAPES:
         return 0.9
     return 0.2 if trait.startswith("max(") else 0.0
+
+
+def is_incidental(trait: str) -> bool:
+    """Whether it says how much or what data a case has. More data shows any fault more often."""
+    sized = "shape" in trait and trait not in _TELLING_SHAPES and trait not in _STRUCTURAL_SHAPES
+    return sized or trait in DRAWN or trait.removeprefix(AXIS) in _DATA_AXES
 
 
 def opposite(trait: str) -> str:
@@ -180,7 +196,13 @@ def _add_input_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
         bias = 3 if facts["op"] == "TRANSPOSE_CONV" else 2
         traits["all(constant_inputs[1:2])"] = constant[1]
         traits[f"all(constant_inputs[{bias}:])"] = all(constant[bias:])
-    elif (scales[0] is None) == (scales[1] is None) and len(set(facts["input_dtypes"][:2])) == 1:
+    elif facts["op"] == "SPLIT":
+        traits["constant_inputs[0]"] = constant[0]
+    elif (
+        (scales[0] is None) == (scales[1] is None)
+        and len(set(facts["input_dtypes"][:2])) == 1
+        and not facts["op"].startswith(_WITH_PARAMETERS)
+    ):
         shapes = facts["input_shapes"]
         traits["constant_inputs[0]"], traits["constant_inputs[1]"] = constant[:2]
         traits["input_shapes[0] != input_shapes[1]"] = shapes[0] != shapes[1]

@@ -104,6 +104,7 @@ def test_what_changed_between_two_real_vela_releases(tmp_path):
         assert done.returncode in (0, 1), done.stderr
     found = changes(tmp_path / "4.5.0", tmp_path / "5.2.0")
     assert any(
-        "CONV_2D with SAME padding" in t and "stride width 4" in t for t in found["Moved to the CPU"][0]
+        t.startswith("CONV_2D") and "SAME padding" in t and "stride width 4" in t
+        for t in found["Moved to the CPU"][0]
     )
     assert any(t.startswith("AVERAGE_POOL_2D") and "stride width 4" in t for t in found["Fixed"][0])
