@@ -44,6 +44,8 @@ def _of_one(found: Examination, budgets: Mapping[str, int]) -> Verdict:
         )
     if whole.outcome is Outcome.REFUSED:
         return Verdict(3 if found.whole.bench.target else 0, f"refused: {whole.reason}")
+    if found.whole.bench.target is None and found.whole.case.graph.is_compiled:
+        return Verdict(3, f"nothing was judged: give a --target that has an {whole.npu}")
     if found.whole.bench.target is None:
         return Verdict(0, f"{whole.reason}; no output was checked")
     judged = sum(layer.result.outcome in (*RIGHT, Outcome.DISPUTED) for layer in found.layers)
@@ -102,7 +104,11 @@ def _of_upgrade(old: Examination, new: Examination, budgets: Mapping[str, int]) 
 def _failure(found: Examination) -> list[str]:
     whole, culprit = found.whole.result, found.culprit
     if culprit is None:
-        return [f"{whole.outcome} of the model"] if whole.failed else []
+        hint = ""
+        if found.activations:
+            given = "the given outputs" if found.whole.case.expected else "how the file is written"
+            hint = f"; cut out together its layers do not fail, so look at {given}"
+        return [f"{whole.outcome} of the model{hint}"] if whole.failed else []
     operators = " + ".join(dict.fromkeys(whole.ops[layer] for layer in culprit.layers))
     hidden = "" if whole.failed else ", though it does not show in the model's outputs for these inputs"
     if isinstance(culprit.trial.expected, Failure):

@@ -12,7 +12,7 @@ from opconform.checking.models import find_models, load_case
 from opconform.checking.no_compiler import claims_bench
 from opconform.checking.verdict import BUDGETS, Verdict, conclude
 from opconform.claims import Claims, load_claims
-from opconform.harness.bench import NO_TARGET, Bench, Setup
+from opconform.harness.bench import Bench, Setup
 from opconform.harness.case import Case
 from opconform.harness.errors import UsageError
 from opconform.harness.run_folder import RunWriter
@@ -114,13 +114,9 @@ def _setups(case: Case, arguments: Namespace) -> list[Setup]:
         return setups
     if arguments.claims:
         raise UsageError(f"{case.id} is compiled already; claims need the model from before")
-    if case.expected is None and arguments.target != NO_TARGET:
+    if case.expected is None:
         raise UsageError(
             f"{case.id} is compiled already, so no reference can run it; give --input and --expected"
-        )
-    if setups[0].target == NO_TARGET and not arguments.target:
-        raise UsageError(
-            f"{case.id} is compiled for {setups[0].npu}, which sim does not model; give a --target"
         )
     return setups[:1]
 

@@ -49,7 +49,9 @@ class Find:
         )
 
     def _fails_alike(self, other: Result) -> bool:
-        return other.compiler == self.result.compiler and kind_of_failing(other) == kind_of_failing(self.result)
+        return other.compiler == self.result.compiler and kind_of_failing(other) == kind_of_failing(
+            self.result
+        )
 
 
 def _names_its_cause(failure: Result) -> bool:
@@ -84,12 +86,12 @@ def _reaches(value: Any, needed: Any) -> bool:
 
 
 def _kind(needs: Needs) -> object:
-    """Without the sizes, and without how large any other number is."""
+    """Without the sizes, how large any other number is, and whether it is a height or a width."""
     return [
         (
             op,
             {
-                name: type(value) is int or value
+                re.sub("_[hw]$", "", name): type(value) is int or value
                 for name, value in values.items()
                 if name not in (*DIMENSIONS, "rank")
             },

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from opconform.harness.case import Case
+from opconform.harness.facts import operand
+from opconform.harness.graph import Graph
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import Trial, judge
 from opconform.harness.result import Outcome, Result
@@ -82,7 +84,7 @@ class Search:
         return dials
 
     def _failure(self, case: Case | None) -> Trial | None:
-        if case is None:
+        if case is None or (_oversteps(case.graph) and not _oversteps(self._start.case.graph)):
             return None
         if (key := fingerprint(case) + case.id.encode()) not in self._tried:
             (trial,) = judge([case], [self._start.bench])
@@ -94,3 +96,13 @@ class Search:
         still_valid = isinstance(trial.expected, Execution) or not isinstance(self._start.expected, Execution)
         same = self._way(trial.result) == self._way(self._start.result)
         return same and still_valid and self._accept(trial.result)
+
+
+def _oversteps(graph: Graph) -> bool:
+    """Whether a stride is longer than its input. No real model has that, and compilers treat it apart."""
+    for operator in graph.operators:
+        options, data = operator.options or {}, operand(graph, operator, 0)
+        sizes = zip(("stride_h", "stride_w"), data.shape[1:3] if data else (), strict=False)
+        if any(options.get(stride, 0) > size for stride, size in sizes):
+            return True
+    return False

@@ -20,6 +20,8 @@ from opconform.setups.arguments import add_setup_arguments, read_setups
 from opconform.setups.config import Config
 from opconform.subjects.samples import generate_samples, read_samples
 
+_STRIDED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "AVERAGE_POOL_2D", "MAX_POOL_2D")
+
 
 @dataclass
 class Subject:
@@ -128,6 +130,16 @@ def _require_usable(path: Path, graph: Graph) -> None:
     ends: list[Tensor] = graph.input_tensors + graph.output_tensors
     if odd := next((tensor for tensor in ends if tensor.dtype not in ITEM_SIZES), None):
         raise UsageError(f"{path}: an input or output has the type {odd.dtype}, which is not supported")
+    # TFLite Micro runs these without a word, so the compiler would get the blame.
+    writers = {index: at for at, operator in enumerate(graph.operators) for index in operator.outputs}
+    for at, operator in enumerate(graph.operators):
+        if any(
+            writers.get(index, -1) > at and not graph.tensors[index].variable for index in operator.inputs
+        ):
+            raise UsageError(f"{path}: layer {at} ({operator.name}) reads what only a later layer writes")
+        options = operator.options or {}
+        if operator.name in _STRIDED and min(options.get("stride_h", 0), options.get("stride_w", 0)) < 1:
+            raise UsageError(f"{path}: layer {at} ({operator.name}) has no stride, or one below 1")
 
 
 def _load_folder(folder: Path, inputs: Sequence[Path], expected: Sequence[Path]) -> Subject:

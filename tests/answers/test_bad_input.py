@@ -37,6 +37,19 @@ def test_unsupported_models(cli, model):
     assert_refused(cli("check", model("ADD", edit=lambda graph: graph.operators.clear())), "no operators")
 
 
+def test_an_invalid_model_is_not_held_against_the_compiler(cli, model):
+    assert_refused(cli("check", model("ADD+RELU", edit=lambda g: g.operators.reverse())), "a later layer")
+    path = model("CONV_2D", edit=lambda graph: graph.operators[0].options.update(stride_w=0))
+    assert_refused(cli("check", path), "layer 0 (CONV_2D)", "stride")
+
+
+def test_a_small_file_with_an_enormous_tensor(cli, model):
+    def inflate(graph):
+        graph.tensors[graph.operators[0].outputs[0]].shape = (1, 2**20, 2**20, 4)
+
+    assert_refused(cli("check", model("RELU+RELU", edit=inflate)), "above the limit")
+
+
 def test_inputs_that_do_not_fit(cli, model):
     path = model("MAX_POOL_2D:height=4,width=6")
     Path("floats.bin").write_bytes(bytes(4 * 192))

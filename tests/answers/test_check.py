@@ -39,7 +39,9 @@ def test_a_wrong_output_is_traced_to_its_layer(cli, model, tmp_path):
 
 
 def test_layers_that_are_wrong_only_together(cli, model):
-    assert cli("check", model("CONV_2D+ADD+TANH+RELU:scaling=same+ADD+MUL"), *LEGACY, "--out", "out").status == 1
+    assert (
+        cli("check", model("CONV_2D+ADD+TANH+RELU:scaling=same+ADD+MUL"), *LEGACY, "--out", "out").status == 1
+    )
     assert [r["layer"] for r in layers("out") if r["outcome"] == "mismatch"] == [2, 3]
 
 
@@ -189,6 +191,20 @@ def test_a_compiled_model_names_its_npu(cli):
     assert cli("check", *files, "--expected", "wrong.npy").status == 1
     assert "--expected" in cli("check", *files).err
     assert "compiled for ethos-u65-256" in cli("check", folder, "--npu", "ethos-u55-64").err
+
+
+def test_wrong_given_outputs_blame_no_layer(cli, model):
+    np.save("in.npy", np.arange(192).astype(np.int8))
+    done = cli("check", model("RELU+TANH"), "--input", "in.npy", "--expected", "in.npy", "--out", "out")
+    assert done.status == 1
+    assert [record["outcome"] for record in records("out")] == ["mismatch", "pass", "pass"]
+    assert "look at the given outputs" in done.out
+
+
+def test_every_shared_vector(cli):
+    assert cli("check", shared("data/vectors"), "--out", "out").status == 3
+    outcomes = {(record["npu"].startswith("ethos-u85"), record["outcome"]) for record in records("out")}
+    assert outcomes == {(False, "pass"), (True, "unchecked")}
 
 
 def test_every_shared_model_and_peer_case(cli):
