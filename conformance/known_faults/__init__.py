@@ -5,9 +5,11 @@ from functools import cache
 from pathlib import Path
 
 from opconform.harness.interfaces import Build
+from opconform.harness.judge import Trial
 from opconform.harness.known_faults import FaultEntry, KnownFault, load_known_faults
-from opconform.harness.result import Result
+from opconform.harness.result import Outcome, Result
 from opconform.harness.run_folder import KnownFaultNote
+from opconform.known_faults.stepwise import explaining_failures
 
 SHIPPED = "vela"
 """The folder of the shipped rules, and their name for --known."""
@@ -47,6 +49,19 @@ class KnownFaults:
         if result.failed:
             fault = next((f for f in self._faults.get(result.compiler, ()) if f.excuses(result)), None)
             result.known, result.known_fault = fault is not None, fault and fault.entry.name
+
+    def mark_trial(self, trial: Trial) -> None:
+        """As `mark`, and also where later operators only enlarge a known error."""
+        result = trial.result
+        self.mark(result)
+        if result.known or result.flaky or result.outcome is not Outcome.MISMATCH or len(result.ops) == 1:
+            return
+        if any(fault.covers(result) for fault in self._faults.get(result.compiler, ())):
+            causes = explaining_failures(trial)
+            for cause in causes:
+                self.mark(cause)
+            if causes and all(cause.known for cause in causes):
+                result.known, result.known_fault = True, causes[0].known_fault
 
     def notes(self, results: Iterable[Result] = ()) -> dict[str, KnownFaultNote]:
         """What run.json says of each rule. `results` show which of the user's own were put to the test."""

@@ -80,6 +80,15 @@ def wide_slopes(single, tensor):
     return "litert", single("PRELU", inputs, tensor("y", [2], "int16", 1), feed=[[-256, -256]]), [-300, 600]
 
 
+@proves("resize-reads-past-its-input")
+def wide_resize(single, tensor):
+    size = Tensor("size", (2,), "int32", data=np.int32([2, 2050]).tobytes())
+    inputs, output = [tensor("x", [1, 2, 2, 1], "int8"), size], tensor("y", [1, 2, 2050, 1], "int8")
+    case = single("RESIZE_BILINEAR", inputs, output, {"align_corners": False}, [[7, 7, 50, 50]])
+    assert raw("litert", case)[0, 0, -1] == raw("tflite-micro", case)[0, 0, -1] == 50
+    return "litert", case, [7] * 2050 + [50] * 2050
+
+
 @proves("micro-relu6-does-not-rescale")
 def relu6(single, tensor):
     case = single("RELU6", [tensor("x", [2], "int8", 1)], tensor("y", [2], "int8", 0.5), feed=[[2, 9]])
