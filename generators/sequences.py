@@ -1,15 +1,14 @@
 """Graphs of several nodes, drawn from the same declarations as single operators."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from opconform.generators.axes import Values
+from opconform.generators.axes import FORM_AXES, MAX_RANK, Values
 from opconform.generators.declaration import Declaration, Declined
 from opconform.generators.draw import Draw
 from opconform.generators.nodes import Form, Link, Node, Resolved, form_at, given_by, own_values, resolve_next
-from opconform.generators.solver import Domains, Ranking, Solver
+from opconform.generators.solver import Domains, Ranking, solver_for
 from opconform.generators.spec import is_large
 
 ANY = -2
@@ -19,7 +18,7 @@ ANYWHERE = Link(ANY, ANY)
 _ATTEMPTS = 6
 _ATTEMPTS_PER_NODE = 3
 _HIGHEST_USUAL_RANK = 4
-_DEFAULT_SHARE = 0.3
+DEFAULT_SHARE = 0.3
 """Compilers fuse neighbours only when both are plain, so defaults come up more often than other values."""
 _SHAPE_KEEPING: Values = {
     **{"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "index_count": 0},
@@ -38,21 +37,31 @@ class Step(NamedTuple):
     same_shape: bool = False
     """Its output has its input's shape, so that a later node can join the two."""
     narrowed: Domains = MappingProxyType({})
+    unusual: bool = False
+    """One of its axes takes an unusual value."""
 
     def domain(self, name: str) -> Sequence[Any]:
         return self.narrowed.get(name) or self.declaration.axis[name].values
 
 
-def draw_sequence(steps: Sequence[Step], draw: Draw, *, large: bool = False) -> list[Resolved] | None:
-    """The steps with ordinary values, or None if a few attempts find no valid graph."""
+def draw_sequence(
+    steps: Sequence[Step], draw: Draw, *, large: bool = False, default_share: float = DEFAULT_SHARE
+) -> list[Resolved] | None:
+    """The steps with values, or None if a few attempts find no valid graph."""
+    if steps[0].unusual:  # Its rank may be the unusual value, which the others then have to take.
+        steps = [steps[0], *(_narrow(step, "rank", range(MAX_RANK + 1)) for step in steps[1:])]
     types = steps[0].domain("dtype")
     types = [dtype for dtype in types if all(dtype in step.domain("dtype") for step in steps)] or types
     for _ in range(_ATTEMPTS):
         resolved: list[Resolved] = []
         dtype = draw.choice(types)
         for step in steps:
-            node = draw_node(resolved, wired(resolved, step, draw.choice), _at_random(step, draw), dtype)
-            if node is None or (not large and is_large(node)):
+            unusual = _unusual_value(step, draw, alone=len(steps) == 1) if step.unusual else {}
+            for name, value in unusual.items():
+                step = _narrow(step, name, [value])
+            ranking = _at_random(step, draw, default_share)
+            node = draw_node(resolved, wired(resolved, step, draw.choice), ranking, dtype)
+            if node is None or (not large and is_large(node)) or not unusual.items() <= node.values.items():
                 break
             resolved.append(node)
         else:
@@ -60,14 +69,28 @@ def draw_sequence(steps: Sequence[Step], draw: Draw, *, large: bool = False) -> 
     return None
 
 
-def _at_random(step: Step, draw: Draw) -> Ranking:
+def _narrow(step: Step, name: str, values: Sequence[Any]) -> Step:
+    return step._replace(narrowed={name: values, **step.narrowed})
+
+
+def _unusual_value(step: Step, draw: Draw, *, alone: bool) -> Values:
+    """In a chain the type stays ordinary, since unquantized integers would overflow."""
+    settled = (*step.narrowed, *(FORM_AXES if step.source else () if alone else ("dtype",)))
+    axes = [axis for axis in step.declaration.axes if axis.unusual and axis.name not in settled]
+    if not axes:
+        return {}
+    axis = draw.choice(axes)
+    return {axis.name: draw.choice(axis.unusual)}
+
+
+def _at_random(step: Step, draw: Draw, default_share: float) -> Ranking:
     axes, narrowed, fraction = step.declaration.axis, step.narrowed, draw.fraction
 
     def ranking(name: str, _: Values) -> Sequence[Any]:
         values = narrowed.get(name) or axes[name].values
-        if len(values) == 1 or (share := fraction() - _DEFAULT_SHARE) < 0:
+        if len(values) == 1 or (share := fraction() - default_share) < 0:
             return values
-        start = int(len(values) * share / (1 - _DEFAULT_SHARE))
+        start = int(len(values) * share / (1 - default_share))
         return (*values[start:], *values[:start])
 
     return ranking
@@ -102,14 +125,14 @@ def _can_join(declaration: Declaration, first: Form, second: Form) -> bool:
 def draw_node(
     earlier: Sequence[Resolved], step: Step, ranking: Ranking, dtype: str | None
 ) -> Resolved | None:
-    """A usual node that leaves later ones something to get wrong. A new input has `dtype` if it can."""
+    """A node that leaves later ones something to get wrong. A new input has `dtype` if it can."""
     declaration = step.declaration
     try:
         fixed = _fixed_values(earlier, step, dtype)
     except Declined:
         return None
     for _ in range(_ATTEMPTS_PER_NODE):
-        row = _usual_solver(declaration).complete(fixed, ranking, in_effect=False)
+        row = solver_for(declaration, usual=not step.unusual).complete(fixed, ranking, in_effect=False)
         if row is None:
             return None
         values = own_values(declaration, row, step.source)
@@ -130,7 +153,9 @@ def _fixed_values(earlier: Sequence[Resolved], step: Step, dtype: str | None) ->
     given: Values = {"dtype": dtype} if dtype in step.domain("dtype") else {}
     if step.source:
         source = form_at(earlier, step.source)
-        if source.dtype not in step.domain("dtype") or not 0 < len(source.shape) <= _HIGHEST_USUAL_RANK:
+        rank = len(source.shape)
+        takes_rank = 0 < rank <= _HIGHEST_USUAL_RANK or rank in step.narrowed.get("rank", ())
+        if source.dtype not in step.domain("dtype") or not takes_rank:
             raise Declined("an unusual input")
         given = given_by(source, step.declaration)
     if step.same_shape:
@@ -139,8 +164,3 @@ def _fixed_values(earlier: Sequence[Resolved], step: Step, dtype: str | None) ->
     if step.other:
         wishes |= _PLAIN_SECOND_INPUT
     return {name: value for name, value in wishes.items() if name in step.declaration.axis} | given
-
-
-@cache
-def _usual_solver(declaration: Declaration) -> Solver:
-    return Solver(declaration, declaration.validity + declaration.usualness)

@@ -1,6 +1,7 @@
 """Completes some axis values to a row in which every rule holds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from opconform.generators.axes import Axis, Rule, Values
@@ -61,3 +62,9 @@ class Solver:
         else:
             row.pop(name, None)
         return blamed - {name}
+
+
+@cache
+def solver_for(declaration: Declaration, *, usual: bool) -> Solver:
+    """For valid rows; with `usual`, only for those without an unusual combination of ordinary values."""
+    return Solver(declaration, declaration.validity + (declaration.usualness if usual else []))

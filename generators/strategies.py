@@ -13,7 +13,7 @@ from opconform.generators.declaration import Declaration, Declined
 from opconform.generators.nodes import Link, Node, Resolved, resolve_next
 from opconform.generators.sequences import ANY, ANYWHERE, Step, draw_node, wired
 from opconform.generators.simpler import simpler_specs
-from opconform.generators.solver import Ranking, Solver
+from opconform.generators.solver import Ranking, solver_for
 from opconform.generators.spec import CaseSpec, is_large
 
 __all__ = ["case_specs", "simpler_specs"]
@@ -68,7 +68,7 @@ def _next_node(draw: st.DrawFn, earlier: list[Resolved], declaration: Declaratio
 
 def _single_node(draw: st.DrawFn, declaration: Declaration) -> Resolved:
     for _ in range(_ATTEMPTS):
-        row = _valid_solver(declaration).complete({}, _drawn(draw, declaration))
+        row = solver_for(declaration, usual=False).complete({}, _drawn(draw, declaration))
         try:
             node = resolve_next(
                 [], Node(declaration.name, declaration.essential(row or declaration.defaults))
@@ -91,11 +91,6 @@ def _drawn(draw: st.DrawFn, declaration: Declaration) -> Ranking:
         return (drawn[name], *declaration.axis[name].values)
 
     return ranking
-
-
-@cache
-def _valid_solver(declaration: Declaration) -> Solver:
-    return Solver(declaration, declaration.validity)
 
 
 @cache

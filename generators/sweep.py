@@ -6,7 +6,7 @@ from typing import Any
 from opconform.generators.axes import Values
 from opconform.generators.declaration import Declaration
 from opconform.generators.draw import Draw
-from opconform.generators.solver import Domains, Solver
+from opconform.generators.solver import Domains, Solver, solver_for
 
 
 class Sweep:
@@ -30,8 +30,8 @@ class Sweep:
                 self._ordinary |= (value in ordinary) << numbers[value]
                 self._entries.append((axis.name, value))
         self._conditions = {axis.name: axis.applies for axis in declaration.axes if axis.applies}
-        self._usual = Solver(declaration, declaration.validity + declaration.usualness)
-        self._valid = Solver(declaration, declaration.validity)
+        self._usual = solver_for(declaration, usual=True)
+        self._valid = solver_for(declaration, usual=False)
         self._wanted = [0] * len(self._entries)
         self._unmet = [0] * len(self._entries)
         """Pairs of ordinary values that no ordinary row can hold."""

@@ -10,6 +10,7 @@ from opconform.generators.axes import value_text
 from opconform.generators.catalog import operators
 from opconform.generators.declaration import Declaration
 from opconform.generators.nodes import MAX_NODES
+from opconform.generators.sequences import DEFAULT_SHARE
 from opconform.generators.solver import Domains
 from opconform.generators.spec import OPTION_TEXT
 from opconform.harness.errors import UsageError, choose, unknown
@@ -50,6 +51,7 @@ class StepTable(Choice, kw_only=True):
     other: int | str | None = None
     keep: bool = False
     same_shape: bool = False
+    unusual: bool = False
 
 
 class SequenceTable(Table, kw_only=True):
@@ -58,6 +60,8 @@ class SequenceTable(Table, kw_only=True):
     cases: Annotated[int, Meta(ge=1, le=MAX_CASES)] | None = None
     axes: dict[str, Listed] = field(default_factory=dict)
     large: bool = False
+    defaults: Annotated[float, Meta(ge=0, le=1)] = DEFAULT_SHARE
+    """How often an axis keeps its first value rather than being drawn."""
     options: dict[str, Listed] = field(default_factory=dict)
 
 

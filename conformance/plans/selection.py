@@ -139,7 +139,7 @@ def _sequence_ids(plan: Plan, table: SequenceTable, wanted: set[str], key: str) 
     for number, steps in enumerate(combinations):
         if not wanted or any(step.declaration.name in wanted for step in steps):
             draw = Draw(key, number)
-            if resolved := draw_sequence(steps, draw, large=table.large):
+            if resolved := draw_sequence(steps, draw, large=table.large, default_share=table.defaults):
                 yield _spec_id(tuple([step.node for step in resolved]), table.options, draw)
 
 
@@ -151,7 +151,7 @@ def _steps_at(plan: Plan, table: SequenceTable, position: int) -> list[Step]:
         if link and max(link.node, 0) >= position:
             raise UsageError(f"the plan {plan.name}: step {position} can only read the steps before it")
     return [
-        Step(declaration, source, other, step.keep, step.same_shape, domains)
+        Step(declaration, source, other, step.keep, step.same_shape, domains, step.unusual)
         for declaration in chosen(plan, step)
         if not declaration.stands_alone and (declaration.other_shape or other in (None, ANYWHERE))
         if (domains := narrowed(declaration, plan.axes, table.axes, step.axes)) is not None

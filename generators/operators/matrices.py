@@ -1,5 +1,6 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
+from collections.abc import Callable
 from math import prod, sqrt
 
 from opconform.generators.axes import (
@@ -22,6 +23,7 @@ from opconform.generators.operators.weights import (
     WEIGHT_AXES,
     WEIGHT_RULES,
     WEIGHT_SUMS,
+    WIDE_WEIGHT_SUMS,
     add_weights,
     all_weights_zero,
 )
@@ -30,6 +32,7 @@ from opconform.harness.graph import ABSENT
 
 _OUT_DEPTH = count("out_depth", (8, 1, 3, 7, 16, 17, 33, 64))
 _ONE_ROW = {"rank": 2, "width": 1}
+_ONE_IMAGE = {"rank": 3, "height": 1, "flatten": True}
 
 
 def _row_length(p: Params) -> int:
@@ -58,9 +61,26 @@ def _build_fully_connected(site: Site) -> None:
     site.emit([site.input.at, weighted.weights, *(weighted.bias or [ABSENT])], options, version)
 
 
+_BATCHES: dict[str, Callable[[Shape], Shape]] = {
+    "same": lambda batches: batches,
+    "none": lambda batches: (),
+    "ones": lambda batches: (1,) * len(batches),
+    # In the rest the first input is repeated: along its unit axes, along a new one, or each along the other's.
+    "grow": lambda batches: tuple([3 if size == 1 else size for size in batches]),
+    "outer": lambda batches: (2, *batches),
+    "cross": lambda batches: tuple([3 if size == 1 else 1 for size in batches]),
+}
+
+
+def _product_shape(p: Params) -> list[Shape]:
+    repeats_first = p.other_batches in ("grow", "outer", "cross")
+    batches = _BATCHES["grow" if p.other_batches == "cross" else p.other_batches](p.shape[:-2])
+    return [(*(batches if repeats_first else p.shape[:-2]), p.depth if p.adj_x else p.width, p.out_depth)]
+
+
 def _matrix_shape(p: Params) -> Shape:
     inner = p.width if p.adj_x else p.depth
-    batches = {"same": p.shape[:-2], "none": (), "ones": (1,) * (p.rank - 2)}[p.other_batches]
+    batches = _BATCHES[p.other_batches](p.shape[:-2])
     return (*batches, p.out_depth, inner) if p.adj_y else (*batches, inner, p.out_depth)
 
 
@@ -107,10 +127,13 @@ OPERATORS = [
             *each(_ONE_ROW | {"depth": 2}, out_depth=LONGEST, constant_weights=(True, False)),
             *each({"depth": 1, "out_depth": 1}, width=LONGEST),
             # Rows that add up past the depth limit, where one dimension alone does not.
-            *each(
-                {"rank": 3, "height": 1, "width": 257, "depth": 256, "flatten": True}, weight_sum=WEIGHT_SUMS
-            ),
+            *each(_ONE_IMAGE | {"width": 257, "depth": 256}, weight_sum=WEIGHT_SUMS),
             *each({"constant_weights": False}, dtype=("int8", "uint8", "int16"), bias=("none",)),
+            *each(
+                _ONE_IMAGE
+                | {"dtype": "int16", "bias": "int64", "width": 4097, "depth": 4096, "out_depth": 1},
+                weight_sum=WIDE_WEIGHT_SUMS,
+            ),
         ],
         saturating=all_weights_zero,
         work=lambda p: prod(p.shape) * p.out_depth,
@@ -127,11 +150,12 @@ OPERATORS = [
             count("out_depth", (4, 1, 3, 8, 17)),
             flag("adj_x"),
             flag("adj_y"),
-            Axis("other_batches", ("same", "none", "ones")),
+            Axis("other_batches", ("same", "none", "ones"), ("grow", "outer", "cross")),
             Axis("operand", ("input", "constant")),
             *RESCALING,
         ),
-        shapes=lambda p: [(*p.shape[:-2], p.depth if p.adj_x else p.width, p.out_depth)],
+        rules={"it has at most five axes": lambda rank, other_batches: rank < 5 or other_batches != "outer"},
+        shapes=_product_shape,
         other_shape=_matrix_shape,
         build=_build_matmul,
         limits=[

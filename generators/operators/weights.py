@@ -17,7 +17,7 @@ _HAS_BIAS = Rule(lambda dtype, bias: dtype in QUANTIZED and bias != "none")
 WEIGHT_AXES = (
     Axis("bias", ("int32", "none", "int64"), applies=IF_QUANTIZED, idle_value="float32"),
     # The first channel's bias, which is then the largest. With 0, biases are about as large as the sums.
-    Axis("bias_peak", (0,), (2**23, -(2**30), 2**36), bounds=(-(2**46), 2**46), applies=_HAS_BIAS),
+    Axis("bias_peak", (0,), (2**23, -(2**30), 2**36), bounds=(-(2**48), 2**48), applies=_HAS_BIAS),
     # Beside a large bias, tiny weights keep each sum close to the rounding edge that the bias sits on.
     Axis(
         "weights",
@@ -41,6 +41,8 @@ WEIGHT_RULES = {
 }
 _MOST_WEIGHT = 127
 WEIGHT_SUMS = (_MOST_WEIGHT * 2**16, _MOST_WEIGHT * 2**16 + 1)
+WIDE_WEIGHT_SUMS = (_MOST_WEIGHT * 2**24, _MOST_WEIGHT * 2**24 + 1)
+"""For 48-bit accumulators."""
 BIAS_WIDTHS: list[Values] = [
     *each(
         {"dtype": "int16", "bias": "int64"},
@@ -48,6 +50,7 @@ BIAS_WIDTHS: list[Values] = [
             *(2**31 - 1, 2**31, -(2**31), -(2**31) - 1),
             *(2**39 - 1, 2**39, -(2**39), -(2**39) - 1),
             *(2**40 - 2, 2**40 - 1, 2**40, -(2**40) + 1, -(2**40), -(2**40) - 1, 2**46),
+            *(2**48 - 2, 2**48),
         ],
     ),
     *each(dtype=("int8", "int16"), bias_peak=(2**31 - 2**24, -(2**31) + 2**24)),
