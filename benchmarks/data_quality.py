@@ -2,8 +2,8 @@
 
     python benchmarks/data_quality.py [--plan nightly] [--seed 0] [--op OP]... [--list]
 
-An output is dull if it is constant, or if over 90% of it lies at the ends of its type. A case is dull if any of
-its outputs is, unless it is tagged `saturating`, which means that this is its purpose. Exits 1 from 2% on.
+An output is dull if it is constant, or if over 90% of it lies at the ends of its type. A case is dull if any
+of its outputs is, unless it is tagged `saturating`, which says that this is its purpose. Exits 1 from 2% on.
 """
 
 import argparse
@@ -66,7 +66,9 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="name each case that is not varied")
     arguments = parser.parse_args()
     tally: Counter[str] = Counter()
-    for case, verdict, reason in verdicts(select_cases(load_plan(arguments.plan), arguments.op, arguments.seed)):
+    for case, verdict, reason in verdicts(
+        select_cases(load_plan(arguments.plan), arguments.op, arguments.seed)
+    ):
         tally[verdict] += 1
         if arguments.list and verdict != "varied":
             print(verdict, case.id, reason, sep="\t")

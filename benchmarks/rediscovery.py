@@ -4,7 +4,8 @@
 
 FOLDER holds the faults; the default is ../shared/faults. A case rediscovers a fault if it has the fault's
 trigger, shows the symptom of the fault's own model on the last release listed as bad, and is right on the
-nearest one listed as good. In a sequence, each operator must also be right alone. Exits 1 below seven in eight.
+nearest one listed as good. In a sequence, each operator must also be right alone.
+Exits 1 below seven in eight.
 """
 
 import argparse
@@ -79,7 +80,7 @@ def distance(bad: str, good: str) -> tuple[bool, bool, int]:
 
 
 def symptom(result: Result) -> tuple[object, ...]:
-    """Last-bit errors are told from gross ones, and crashes by their message without its names and numbers."""
+    """Last-bit errors are told from gross ones, and crashes by their message without names and numbers."""
     if result.outcome is Outcome.MISMATCH:
         return result.outcome, result.max_diff == 1
     if result.outcome is Outcome.CRASH:

@@ -150,6 +150,13 @@ ACTIVATION = Axis(
     ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"),
     applies=Rule(lambda dtype: dtype not in ("bool", "int64")),
 )
+
+
+def survives_clamp(activation: str, zero_point: str, input_range: float) -> bool:
+    """Whether an activation leaves something of values like the input's."""
+    return activation == "NONE" or (zero_point != "max" and (activation == "RELU" or input_range < 32))
+
+
 OMIT_OPTIONS = Axis("omit_options", (False,), (True,))
 """Leaves out an options table that holds only defaults."""
 CONSTANT_PARAMETERS = unusually_false("constant_parameters")

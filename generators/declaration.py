@@ -39,6 +39,8 @@ class Declaration:
     """Combinations of ordinary values that fail one of these count as unusual."""
     limits: Sequence[Values] = ()
     """Cases on each side of a documented limit, by the values that differ from the defaults."""
+    slow_limits: Sequence[Values] = ()
+    """More of them, which take a compiler or a target minutes in even the cheapest shape."""
     other_shape: Callable[[Params], Shape | None] | None = None
     """Of a second input, which may be another node's output."""
     keeps_quantization: bool = False

@@ -20,6 +20,8 @@ _ATTEMPTS_PER_NODE = 3
 _HIGHEST_USUAL_RANK = 4
 DEFAULT_SHARE = 0.3
 """Compilers fuse neighbours only when both are plain, so defaults come up more often than other values."""
+_ONLY_ALONE: Values = {"zero_point": "max", "out_zero_point": "max", "input_range": 32.0, "data": "small"}
+"""These often leave the next operator nothing to work on, as when a ReLU meets no positive value."""
 _SHAPE_KEEPING: Values = {
     **{"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "index_count": 0},
     **{"broadcast": "none", "keep_num_dims": True, "flatten": False},
@@ -59,7 +61,7 @@ def draw_sequence(
             unusual = _unusual_value(step, draw, alone=len(steps) == 1) if step.unusual else {}
             for name, value in unusual.items():
                 step = _narrow(step, name, [value])
-            ranking = _at_random(step, draw, default_share)
+            ranking = _at_random(step, draw, default_share, _ONLY_ALONE if len(steps) > 1 else {})
             node = draw_node(resolved, wired(resolved, step, draw.choice), ranking, dtype)
             if node is None or (not large and is_large(node)) or not unusual.items() <= node.values.items():
                 break
@@ -83,7 +85,7 @@ def _unusual_value(step: Step, draw: Draw, *, alone: bool) -> Values:
     return {axis.name: draw.choice(axis.unusual)}
 
 
-def _at_random(step: Step, draw: Draw, default_share: float) -> Ranking:
+def _at_random(step: Step, draw: Draw, default_share: float, shunned: Values) -> Ranking:
     axes, narrowed, fraction = step.declaration.axis, step.narrowed, draw.fraction
 
     def ranking(name: str, _: Values) -> Sequence[Any]:
@@ -91,7 +93,10 @@ def _at_random(step: Step, draw: Draw, default_share: float) -> Ranking:
         if len(values) == 1 or (share := fraction() - default_share) < 0:
             return values
         start = int(len(values) * share / (1 - default_share))
-        return (*values[start:], *values[:start])
+        turned = (*values[start:], *values[:start])
+        if name in shunned and name not in narrowed:
+            return [value for value in turned if value != shunned[name]]
+        return turned
 
     return ranking
 
@@ -132,7 +137,9 @@ def draw_node(
     except Declined:
         return None
     for _ in range(_ATTEMPTS_PER_NODE):
-        row = solver_for(declaration, usual=not step.unusual).complete(fixed, ranking, in_effect=False)
+        row = solver_for(declaration, usual=True).complete(fixed, ranking, in_effect=False)
+        if row is None and step.unusual:
+            row = solver_for(declaration, usual=False).complete(fixed, ranking, in_effect=False)
         if row is None:
             return None
         values = own_values(declaration, row, step.source)

@@ -1,6 +1,7 @@
 """What a builder works with: the graph so far, its node's values and inputs, and a source of data."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from math import sqrt
 from typing import Any, NamedTuple
 
@@ -102,8 +103,13 @@ class Site:
         low, high = data_limits(data, *(limits or LIMITS[dtype]), zero)
         step = FLOAT_STEP if dtype == "float32" else 1
 
+        inferences = count()
+
         def feed(_: object) -> Array:
-            values = generate(data, draw, shape, low, high, min(max(zero, low), high))
+            # Later inferences stay inside the range, or a maximum over many values would be the same in each.
+            margin = int((high - low) * draw.between(0.0, 0.25)) if next(inferences) else 0
+            least, most = low + margin, high - margin
+            values = generate(data, draw, shape, least, most, min(max(zero, least), most))
             return values if step == 1 else np.asarray(values * step)
 
         self.supply(index, feed, constant=constant)

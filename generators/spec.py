@@ -70,7 +70,10 @@ def is_large(resolved: Resolved) -> bool:
 
 @cache
 def _limit_rows(declaration: Declaration) -> set[tuple[object, ...]]:
-    return {tuple(declaration.settle(values).values()) for values in declaration.limits}
+    return {
+        tuple(declaration.settle(values).values())
+        for values in (*declaration.limits, *declaration.slow_limits)
+    }
 
 
 def _node_text(node: Node, position: int) -> str:

@@ -41,7 +41,7 @@ class Choice(Table, kw_only=True):
 class SweepTable(Choice, kw_only=True):
     ordinary: Literal["pairs", "values", "defaults", "none"] = "pairs"
     unusual: Literal["pairs", "values", "none"] = "pairs"
-    limits: Literal["all", "small", "none"] = "all"
+    limits: Literal["all", "small", "slow", "none"] = "all"
     rounds: Rounds = 1
     options: dict[str, Listed] = field(default_factory=dict)
 

@@ -109,10 +109,10 @@ def _limit_rows(declaration: Declaration, domains: Domains, table: SweepTable) -
     if table.limits == "none":
         return
     rare = [{axis.name: value} for axis in declaration.axes for value in axis.rare]
-    for values in (*declaration.limits, *rare):
+    for values in declaration.slow_limits if table.limits == "slow" else (*declaration.limits, *rare):
         row = declaration.settle(values)
         allowed = all(row[name] in domain for name, domain in domains.items())
-        if allowed and _resolves(declaration, row, large=table.limits == "all"):
+        if allowed and _resolves(declaration, row, large=table.limits != "small"):
             yield row
 
 

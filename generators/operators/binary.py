@@ -19,6 +19,7 @@ from opconform.generators.axes import (
     data,
     dtypes,
     flag,
+    survives_clamp,
     with_input,
 )
 from opconform.generators.declaration import Declaration, Params
@@ -93,11 +94,13 @@ def broadcast_shapes(p: Params) -> list[Shape]:
     return [_grown(p.shape, p.shape) if p.broadcast in ("grow", "cross") else p.shape]
 
 
-def second_input(site: Site, quantization: Any, limits: tuple[int, int] | None = None) -> Flow:
+def second_input(
+    site: Site, quantization: Any, limits: tuple[int, int] | None = None, kind: str = ""
+) -> Flow:
     p = site.p
     if site.other or p.operand == "itself":
         return site.other or site.input
-    kind = "random" if p.data in ("ramp", "constant") or p.broadcast != "none" else p.data
+    kind = kind or ("random" if p.data in ("ramp", "constant") or p.broadcast != "none" else p.data)
     constant = p.operand == "constant"
     return site.operand(
         "other", other_shape(p), p.dtype, quantization, data=kind, constant=constant, limits=limits
@@ -146,6 +149,10 @@ def _squared_difference(a: Range, b: Range) -> Range:
     return 0.0, reach * reach * 0.7
 
 
+def _square_fits(scaling: str, input_range: float) -> bool:
+    return scaling != "same" or input_range <= 1
+
+
 def _arithmetic(
     name: str, result: Callable[[Range, Range], Range], axes: tuple[Axis, ...], versions: dict[str, int]
 ) -> Declaration:
@@ -170,6 +177,13 @@ def _arithmetic(
             options["pot_scale_int16"] = False
         site.emit([flow.at for flow in in_order(site, other)], options)
 
+    def is_flat(p: Params) -> bool:
+        if p.height == 0 or (p.operand == "itself" and name in ("SUB", "SQUARED_DIFFERENCE")):
+            return True
+        if name == "SQUARED_DIFFERENCE":
+            return not _square_fits(p.scaling, p.input_range)
+        return not survives_clamp(p.activation, p.zero_point, p.input_range)
+
     return Declaration(
         name=name,
         kind="elementwise",
@@ -187,9 +201,8 @@ def _arithmetic(
         other_shape=other_shape,
         build=build,
         limits=_LIMITS,
-        saturating=lambda p: (
-            p.height == 0 or (p.operand == "itself" and name in ("SUB", "SQUARED_DIFFERENCE"))
-        ),
+        usual=[survives_clamp if name != "SQUARED_DIFFERENCE" else _square_fits],
+        saturating=is_flat,
         versions=versions,
     )
 

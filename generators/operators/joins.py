@@ -25,7 +25,7 @@ from opconform.generators.operators.indices import (
     per_dimension,
     resized,
 )
-from opconform.generators.operators.limits import SHAPE_LIMITS, each
+from opconform.generators.operators.limits import SHAPE_LIMITS, each, long_dimensions
 from opconform.generators.site import Site
 
 _SEVERAL = Rule(lambda parts: parts > 1)
@@ -165,7 +165,8 @@ OPERATORS = [
         build=lambda site: site.emit(
             _parts(site, site.p.shape), {"values_count": site.p.parts, "axis": site.p.axis}
         ),
-        limits=SHAPE_LIMITS,
+        limits=[*each(rank=(4, 5), batch=(1, 2)), *long_dimensions(names=("width", "depth"))],
+        slow_limits=long_dimensions(names=("height",)),
         versions={"int8": 2, "int16": 3},
     ),
     _pad("PAD", OMIT_OPTIONS, limits=_PAD_LIMITS),

@@ -19,7 +19,7 @@ def _binary(name: str, *axes: Axis, out_dtype: str | None = "bool", **fields: ob
     def build(site: Site) -> None:
         own = getattr(site.p, "other_quantization", "same") == "own"
         quantization = site.quantization(site.input.reach) if own else site.input.tensor.quantization
-        other = second_input(site, quantization, (1, 999) if name == "DIV" else None)
+        other = second_input(site, quantization, (1, 999) if name == "DIV" else None, site.p.data)
         site.emit([flow.at for flow in in_order(site, other)], {})
 
     return Declaration(

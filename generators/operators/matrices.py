@@ -65,7 +65,7 @@ _BATCHES: dict[str, Callable[[Shape], Shape]] = {
     "same": lambda batches: batches,
     "none": lambda batches: (),
     "ones": lambda batches: (1,) * len(batches),
-    # In the rest the first input is repeated: along its unit axes, along a new one, or each along the other's.
+    # In the rest the first input is repeated: along its unit axes, along a new one, or both are.
     "grow": lambda batches: tuple([3 if size == 1 else size for size in batches]),
     "outer": lambda batches: (2, *batches),
     "cross": lambda batches: tuple([3 if size == 1 else 1 for size in batches]),
@@ -123,8 +123,10 @@ OPERATORS = [
         build=_build_fully_connected,
         limits=[
             *BIAS_WIDTHS,
-            *each(_ONE_ROW, depth=LONGEST, constant_weights=(True, False)),
-            *each(_ONE_ROW | {"depth": 2}, out_depth=LONGEST, constant_weights=(True, False)),
+            *each(_ONE_ROW, depth=LONGEST),
+            *each(_ONE_ROW | {"out_depth": 1, "constant_weights": False}, depth=LONGEST[1:]),
+            *each(_ONE_ROW | {"depth": 2}, out_depth=LONGEST),
+            *each(_ONE_ROW | {"depth": 2, "constant_weights": False}, out_depth=LONGEST[2:]),
             *each({"depth": 1, "out_depth": 1}, width=LONGEST),
             # Rows that add up past the depth limit, where one dimension alone does not.
             *each(_ONE_IMAGE | {"width": 257, "depth": 256}, weight_sum=WEIGHT_SUMS),
@@ -135,6 +137,7 @@ OPERATORS = [
                 weight_sum=WIDE_WEIGHT_SUMS,
             ),
         ],
+        slow_limits=each(_ONE_ROW | {"depth": 2, "constant_weights": False}, out_depth=LONGEST[:2]),
         saturating=all_weights_zero,
         work=lambda p: prod(p.shape) * p.out_depth,
     ),
@@ -160,8 +163,9 @@ OPERATORS = [
         build=_build_matmul,
         limits=[
             *each(_ONE_ROW | {"out_depth": 2}, depth=LONGEST),
-            *each(_ONE_ROW | {"depth": 1}, out_depth=LONGEST),
+            *each(_ONE_ROW | {"depth": 1}, out_depth=LONGEST[2:]),
         ],
+        slow_limits=each(_ONE_ROW | {"depth": 1}, out_depth=LONGEST[:2]),
         work=lambda p: prod(p.shape) * p.out_depth,
         versions={"int8": 2, "int16": 3},
     ),

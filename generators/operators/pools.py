@@ -2,7 +2,7 @@
 
 from math import prod
 
-from opconform.generators.axes import ACTIVATION, Axis, Shape, Values, count, data, with_input
+from opconform.generators.axes import ACTIVATION, Axis, Shape, Values, count, data, survives_clamp, with_input
 from opconform.generators.declaration import Declaration, Params
 from opconform.generators.operators.limits import each, long_dimensions
 from opconform.generators.operators.windows import (
@@ -44,6 +44,8 @@ def _pool(name: str, kinds_of_data: Axis, for_large_kernels: str, limits: list[V
                 padding == "SAME" or kernel_w <= width
             ),
         },
+        usual=[survives_clamp],
+        saturating=lambda p: not survives_clamp(p.activation, p.zero_point, p.input_range),
         shapes=lambda p: [_out_shape(p)],
         build=_build,
         keeps_quantization=True,

@@ -114,6 +114,7 @@ def _build_arg_max(site: Site) -> None:
     site.emit([site.input.at, axis], {"output_type": p.out_dtype})
 
 
+_LARGEST_MEANS = (_planes("uint8", 4096, 2048), _planes("int8", 4096, 4096))
 _BATCHES = each({"axes": "1_2"}, batch=(1, 2))
 OPERATORS = [
     _reduction(
@@ -128,9 +129,9 @@ OPERATORS = [
             *each({"axes": "3"}, width=(1, 2)),
             *each({"axes": "1_2", "data": "levels", "depth": 2, "width": 64}, height=(64, 65)),
             *_planes("int16", 256, 256),
-            *_planes("uint8", 4096, 2048),
-            *_planes("int8", 4096, 4096),
+            *(planes[1] for planes in _LARGEST_MEANS),
         ],
+        slow_limits=[planes[0] for planes in _LARGEST_MEANS],
     ),
     _reduction(
         "SUM",

@@ -175,6 +175,9 @@ OPERATORS = [
             "TFLite misreads offsets beside a mask": lambda bounds, mask: (
                 bounds != "offset" or mask == "none"
             ),
+            "TFLite misreads offsets that run backwards": lambda bounds, stride_h, stride_w, stride_depth: (
+                bounds != "offset" or min(stride_h, stride_w, stride_depth) > 0
+            ),
             "an ellipsis needs an axis to stand for": lambda rank, mask: mask != "ellipsis" or rank > 1,
             "an ellipsis takes whole axes": lambda mask, cut_batch, cut_h, cut_w, stride_h, stride_w: (
                 mask != "ellipsis" or (cut_batch == cut_h == cut_w == "all" and stride_h == stride_w == 1)

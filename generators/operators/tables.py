@@ -59,7 +59,9 @@ def _least_positive(source: Flow) -> float:
 
 
 def _gated(source: Flow) -> tuple[float, float]:
-    return max(source.low / 2, -0.4), max(source.high, source.reach / 32)
+    # TFLite refuses a HARD_SWISH whose output is over 128 times finer than its input.
+    least = 8 * source.tensor.scale if source.tensor.quantization else 0.0
+    return max(source.low / 2, -0.4), max(source.high, source.reach / 32, least)
 
 
 def _table(

@@ -4,19 +4,22 @@ from collections.abc import Callable
 
 from opconform.generators.axes import (
     IF_8_BIT,
+    IF_QUANTIZED,
     MAYBE_EMPTY,
     OMIT_OPTIONS,
     QUANTIZED,
     RESCALING,
     Axis,
+    Rule,
     Shape,
     dtypes,
+    survives_clamp,
     unusually_false,
     with_input,
 )
 from opconform.generators.declaration import Declaration
 from opconform.generators.operators.limits import SHAPE_LIMITS, each
-from opconform.generators.quantization import LIMITS, per_tensor
+from opconform.generators.quantization import LIMITS, input_quantization, per_tensor
 from opconform.generators.site import Site
 
 _NO_INT16 = dtypes("int8", "uint8", rare=("int16",))
@@ -46,11 +49,11 @@ def _relu(name: str, types: Axis, versions: dict[str, int]) -> Declaration:
         name=name,
         kind="activation",
         axes=with_input(types, MAYBE_EMPTY, *RESCALING),
-        usual=[lambda zero_point: zero_point != "max"],
+        usual=[lambda zero_point, input_range: survives_clamp(name, zero_point, input_range)],
         build=build,
         gives_positive=name != "RELU_N1_TO_1",
         limits=SHAPE_LIMITS,
-        saturating=lambda p: p.zero_point == "max",
+        saturating=lambda p: not survives_clamp(name, p.zero_point, p.input_range),
         versions=versions,
     )
 
@@ -69,13 +72,17 @@ def _build_leaky_relu(site: Site) -> None:
 def _build_prelu(site: Site) -> None:
     p = site.p
     least, most = _SLOPES[p.slopes]
-    quantization = site.quantization(max(-least, most, 0.5) * 1.3, "middle")
+    dtype = p.slope_dtype if p.dtype == "int16" else p.dtype
+    reach = max(-least, most, 0.5) * 1.3
+    quantization = (
+        input_quantization(site.draw, dtype, reach, "middle", site.scaling) if dtype in QUANTIZED else None
+    )
     step, zero = (quantization.scales[0], quantization.zero_points[0]) if quantization else (1 / 16, 0)
-    floor, ceiling = LIMITS[p.dtype]
+    floor, ceiling = LIMITS[dtype]
     low, high = (min(max(round(slope / step) + zero, floor), ceiling) for slope in (least, most))
     shape = _SLOPE_SHAPES[p.slope_shape](p.shape)
     slopes = site.operand(
-        "slopes", shape, p.dtype, quantization, constant=p.constant_slopes, limits=(low, high)
+        "slopes", shape, dtype, quantization, constant=p.constant_slopes, limits=(low, high)
     )
     _sloped_output(site, least, most)
     site.emit([site.input.at, slopes.at])
@@ -87,9 +94,7 @@ def _build_abs(site: Site) -> None:
 
 
 def _build_neg(site: Site) -> None:
-    # Symmetric, since no reference gets another zero point right.
-    reach = site.input.reach
-    site.output(-reach, reach, None if site.scaling == "same" else site.quantization(reach, "middle"))
+    site.output(-site.input.high, -site.input.low)
     site.emit([site.input.at], {})
 
 
@@ -128,11 +133,12 @@ OPERATORS = [
         axes=with_input(
             Axis("slopes", tuple(_SLOPES)),
             Axis("slope_shape", tuple(_SLOPE_SHAPES)),
+            Axis("slope_dtype", ("int8",), rare=("int16",), applies=Rule(lambda dtype: dtype == "int16")),
             unusually_false("constant_slopes"),
             *RESCALING,
         ),
         build=_build_prelu,
-        limits=SHAPE_LIMITS,
+        limits=[*SHAPE_LIMITS, {"dtype": "int16", "slope_dtype": "int16"}],
         saturating=lambda p: p.zero_point == "max" and p.slopes == "zero",
     ),
     Declaration(
@@ -152,8 +158,8 @@ OPERATORS = [
         kind="activation",
         axes=with_input(
             dtypes("int8", "int16", unusual=("int32", "float32"), rare=("uint8",)),
-            Axis("zero_point", ("middle",), rare=("random",), applies=IF_8_BIT),
-            Axis("scaling", ("fitted", "same", "pow2", "decimal"), applies=RESCALING[0].applies),
+            Axis("zero_point", ("middle", "random"), applies=IF_8_BIT),
+            Axis("scaling", ("same",), rare=("fitted",), applies=IF_QUANTIZED),  # No reference rescales.
             OMIT_OPTIONS,
         ),
         build=_build_neg,

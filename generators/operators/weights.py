@@ -22,7 +22,7 @@ WEIGHT_AXES = (
     Axis(
         "weights",
         ("random", "tiny", "sparse", "few", "extreme"),
-        unusual=("zero",),
+        unusual=("zero", "repeated"),
         applies=Rule(lambda bias_peak: bias_peak == 0),
         idle_value="tiny",
     ),
@@ -124,6 +124,8 @@ def _weight_rows(draw: Draw, kind: str, shape: Shape) -> Array:
     """The kinds differ in how they compress: runs of zeros, a small palette, the widest codes."""
     if kind == "zero":
         return draw.integers(0, 0, shape)
+    if kind == "repeated":  # In every channel and node, which tempts a compiler to share their biases too.
+        return np.tile(Draw(kind).integers(-_MOST_WEIGHT, _MOST_WEIGHT, shape[1:]), (shape[0], 1))
     if kind == "random":
         return draw.integers(-_MOST_WEIGHT, _MOST_WEIGHT, shape)
     if kind == "sparse":
