@@ -17,7 +17,9 @@ def explaining_failures(whole: Trial) -> list[Result]:
     for operator in graph.operators:
         single, fed = graph.cut([operator], operator.outputs), graph.fed_inputs([operator])
         input_sets = [[known[index] for index in fed] for known in values]
-        step = Case(case.id, write_model(single), single, input_sets, options=case.options)
+        step = Case(
+            id=case.id, model=write_model(single), graph=single, input_sets=input_sets, options=case.options
+        )
         (trial,) = judge([step], [whole.bench])
         if not isinstance(trial.executed, Execution):
             return []
