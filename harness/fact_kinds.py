@@ -57,6 +57,13 @@ FACTS: dict[str, tuple[Kind, str]] = {
     "per_channel": (TRUTH, "whether an input or the first output has a scale for each channel"),
     "producers": (list_of(OPERATOR), "operators that make its inputs"),
     "consumers": (list_of(OPERATOR), "operators that read its outputs"),
+    "cut_from": (
+        list_of(NUMBERS),
+        "for each input that a slice or split makes, keeping its axes: the shape it is cut from",
+    ),
+    "cut_strides": (list_of(NUMBERS), "the steps of each such cut"),
+    "reshaped_to": (NUMBERS, "shape that the reshapes after it give its first output"),
+    "joined_into": (NUMBERS, "output shape of the join or pad that reads that output, reshaped or not"),
     "axes": (NUMBERS, "axes that it reduces, joins, splits, reverses or normalises, from 0 and in order"),
     "slice_begin": (NUMBERS, "where a slice starts on each axis, with masks and negative values resolved"),
     "slice_end": (NUMBERS, "where it ends, exclusive"),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opconform.harness.graph import ABSENT, ITEM_SIZES, Graph, Operator, Tensor
+from opconform.harness.layout_facts import add_layout_facts
 
 Facts = dict[str, Any]
 """By name. `fact_kinds.py` describes each."""
@@ -27,7 +28,7 @@ def graph_facts(graph: Graph) -> list[Facts]:
     for operator in graph.operators:
         for index in operator.inputs:
             readers.setdefault(index, []).append(operator.name)
-    return [
+    facts = [
         operator_facts(graph, operator)
         | {
             "producers": [makers[index] for index in operator.inputs if index in makers],
@@ -35,6 +36,9 @@ def graph_facts(graph: Graph) -> list[Facts]:
         }
         for operator in graph.operators
     ]
+    if len(facts) > 1:
+        add_layout_facts(graph, facts)
+    return facts
 
 
 def operator_facts(graph: Graph, operator: Operator) -> Facts:

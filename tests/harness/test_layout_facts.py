@@ -1,0 +1,31 @@
+"""Facts about the slices, joins and reshapes around an operator."""
+
+from opconform.generators.build import build_case
+from opconform.generators.spec import parse_case_id
+from opconform.harness.facts import graph_facts
+
+
+def facts_of(case_id):
+    return graph_facts(build_case(parse_case_id(case_id)).graph)
+
+
+def test_an_input_knows_the_cut_that_makes_it():
+    cut, add = facts_of("STRIDED_SLICE:height=9,stride_h=2+ADD@1")
+    assert add["cut_from"] == [cut["shape"], None]
+    assert add["cut_strides"] == [[1, 2, 1, 1], None]
+    assert "cut_from" not in cut
+
+
+def test_a_cut_is_seen_through_a_reshape_only_if_its_axes_stay():
+    cut, _, kept = facts_of("SLICE+EXPAND_DIMS:axis=0+ABS@1")
+    assert kept["cut_from"] == [cut["shape"]]
+    assert "cut_from" not in facts_of("SLICE+RESHAPE:to=vector+ABS@1")[-1]
+    assert "cut_from" not in facts_of("UNPACK:axis=3+ABS@1")[-1]
+    assert "cut_from" in facts_of("UNPACK:axis=1+ABS@1")[-1]
+
+
+def test_an_output_knows_the_reshapes_and_the_join_after_it():
+    first, _, last_reshape, pad = facts_of("ABS+RESHAPE:to=vector+EXPAND_DIMS:axis=0+PAD@1")
+    assert first["reshaped_to"] == last_reshape["out_shape"]
+    assert first["joined_into"] == pad["out_shape"]
+    assert not {"reshaped_to", "joined_into"} & set(pad)
