@@ -108,9 +108,11 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
             wrong += failures
             continue
         anywhere = outcome is Outcome.CRASH or any(map(_is_left_to_cpu, failures))
-        patterns = population.explain(failures, right if anywhere else right_as_aimed, message)
+        contrast = right if anywhere else right_as_aimed
         # One message from the compiler is one cause, wherever it shows.
-        groups += map(Group, _by_cause(patterns) if _SAYS_NOTHING.search(message) else [patterns])
+        one_cause = not _SAYS_NOTHING.search(message)
+        patterns = population.explain(failures, contrast, message, one_cause=one_cause)
+        groups += map(Group, [patterns] if one_cause else _by_cause(patterns))
     for on_cpu, contrast in ((True, right), (False, right_as_aimed)):
         failures = [record for record in wrong if _is_left_to_cpu(record) == on_cpu]
         groups += map(Group, _wrong_results(population, failures, contrast))

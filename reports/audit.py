@@ -8,7 +8,7 @@ from opconform.harness.patterns.causes import Population, gist
 from opconform.harness.patterns.rule import counted, listing
 from opconform.harness.records import Record, by_size
 from opconform.harness.result import Outcome
-from opconform.reports.findings import Finding, Section, extent, symptoms, where
+from opconform.reports.findings import Finding, Section, extent, symptoms, where_unless_everywhere
 from opconform.reports.limits import reason_of
 from opconform.reports.sheet import SEQUENCES, Sheet, is_placed, is_turned_down, row_of, title_of
 
@@ -53,12 +53,6 @@ def _section(title: str, findings: Iterable[Finding], alarming: bool = False) ->
     return Section(title, ordered, counted(cases, "case"), alarming and bool(cases))
 
 
-def _where(records: Sequence[Record], sheets: Sequence[Sheet]) -> list[str]:
-    """The title has said it, unless only some of the set-ups show it."""
-    everywhere = len({(record.npu, record.confirms or record.target) for record in records}) >= len(sheets)
-    return [] if everywhere else [where(records, sheets)]
-
-
 def _cases(records: Iterable[Record]) -> str:
     return counted(len({record.name for record in records}), "case")
 
@@ -67,7 +61,7 @@ def _wrong(claimed: list[Record], groups: Sequence[Group], sheets: Sequence[Shee
     failed = {id(record) for record in claimed if record.failed}
     for group in groups:
         if records := [record for record in group.records if id(record) in failed]:
-            details = [_cases(records), *symptoms(records), *_where(records, sheets)]
+            details = [_cases(records), *symptoms(records), *where_unless_everywhere(records, sheets)]
             yield Finding(label=group.outcomes, title=group.description, details=details, records=records)
 
 
@@ -81,7 +75,7 @@ def _on_cpu(claimed: list[Record], sheets: Sequence[Sheet]) -> Iterator[Finding]
     population, placed = Population(claimed), {record.name for record in claimed if is_placed(record)}
     for reason, records in by_reason.items():
         for group in map(Group, merge_alike(population.explain(records, placed, reason))):
-            details = [extent(group), *_where(group.records, sheets)]
+            details = [extent(group), *where_unless_everywhere(group.records, sheets)]
             quote = reason_of(group.smallest)
             yield Finding(title=group.description, details=details, quote=quote, records=group.records)
 
@@ -90,7 +84,7 @@ def _unclaimed(rule: str, found: list[tuple[int, Record]], sheets: Sequence[Shee
     """The best example breaks this rule alone."""
     records = [record for _, record in sorted(found, key=lambda pair: (pair[0], by_size(pair[1])))]
     rows = sorted({row_of(record) for record in records} - {SEQUENCES}) or [SEQUENCES]
-    details = [_cases(records), *_where(records, sheets)]
+    details = [_cases(records), *where_unless_everywhere(records, sheets)]
     return Finding(title=listing(rows, most=5), details=details, quote=rule, records=records)
 
 

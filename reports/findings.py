@@ -60,19 +60,28 @@ def where(records: Sequence[Record], sheets: Sequence[Sheet]) -> str:
     return f"{sheets[0].column.build}, {place_name(npus, {record.target for record in records})}"
 
 
+def where_unless_everywhere(records: Sequence[Record], sheets: Sequence[Sheet]) -> list[str]:
+    """The title has said it, unless only some of the set-ups show it."""
+    places = {(record.npu, record.target) for record in records}
+    return [] if places == {(s.column.npu, s.column.target) for s in sheets} else [where(records, sheets)]
+
+
 def extent(group: Group) -> str:
     cases = len(group.cases)
     return counted(cases, "case") if cases == group.fitting else f"{cases:,} of {group.fitting:,} such cases"
 
 
-def failure_finding(group: Group, sheets: Sequence[Sheet], known_reasons: dict[str, str]) -> Finding:
+def failure_finding(
+    group: Group, sheets: Sequence[Sheet], known_reasons: dict[str, str], *, sole_compiler: bool
+) -> Finding:
     records = group.records
-    details = [extent(group), *symptoms(records), where(records, sheets), *_second_opinions(group, sheets)]
+    place = where_unless_everywhere(records, sheets) if sole_compiler else [where(records, sheets)]
+    details = [extent(group), *symptoms(records), *place, *_second_opinions(group, sheets)]
     label, quote = group.outcomes, next((r.reason for r in records if r.outcome is not Outcome.MISMATCH), "")
     if group.known_fault:
         label = f"known {label}"
         quote = f"{group.known_fault}: {known_reasons.get(group.known_fault, quote)}"
-    operators = sorted({op for pattern in group.patterns for op in pattern.ops})
+    operators = sorted({op for pattern in group.patterns for op in pattern.blamed})
     return Finding(
         label=label,
         title=group.description,

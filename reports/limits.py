@@ -32,7 +32,7 @@ class Limit(Struct):
 
     @property
     def brief(self) -> str:
-        return self.within or f"not {counted(self.cases, 'further case')}, in which no pattern was found"
+        return self.within or f"all but {counted(self.cases, 'case')} in which no pattern was found"
 
 
 def infer_limits(records: Sequence[Record]) -> list[Limit]:
@@ -108,7 +108,8 @@ def _wording(table: Table, conditions: Conditions, placed: Rows, beyond: Rows) -
     setting = [c for c in conditions if table.traits[table.column[c]] != pivot.trait]
     accepted = _seen(table, pivot, table.select(placed, *setting))
     if context:
-        accepted = f"{' with '.join(_seen(table, term, beyond) for term in context)} only with {accepted}"
+        accepted = f"{' and '.join(_seen(table, term, beyond) for term in context)} only with {accepted}"
+        accepted = accepted.replace("only with no ", "only without ")
     return accepted, _seen(table, pivot, beyond)
 
 
@@ -120,4 +121,6 @@ def _seen(table: Table, term: Term, rows: Rows) -> str:
     below, rest = ([v for v in present if (v < term.values[0]) == side] for side in (True, False))
     if below and term.trait in DRAWN and "zero" not in term.trait:
         return f"{label(term.trait)} up to {value_text(below[-1])}"
+    if len(below) <= 2 and len(rest) <= 2:
+        return phrase(term.trait, present, ordered=False)
     return " or ".join(phrase(term.trait, side, ordered=True) for side in (below, rest) if side)

@@ -28,7 +28,7 @@ MEANINGS = {
     Status.PARTIAL: "some cases pass, within limits; none is wrong",
     Status.CPU: "left on the CPU",
     Status.REFUSED: "refused by the compiler",
-    Status.WRONG: "wrong outputs, crashes or faults, known or not",
+    Status.WRONG: "some cases crash the compiler, or give a wrong output or a fault, known or not",
     Status.UNVERIFIED: "not judged; only the placement is known",
 }
 _MARKS = {
@@ -90,7 +90,8 @@ class Cell:
         marks = " ≈" * bool(self.inexact) + " †" * bool(self.disagreements)
         match self.status:
             case Status.WRONG:
-                return f"{self.failed} of {self.cases} wrong" if self.failed else "in sequences"
+                how = "crash" if self.failed == self.outcomes[Outcome.CRASH] else "wrong"
+                return f"{self.failed} of {self.cases} {how}" if self.failed else "in sequences"
             case Status.SUPPORTED:
                 return f"{self.cases}{marks}"
             case Status.PARTIAL:
@@ -113,12 +114,27 @@ def build_matrix(sheet: Sheet, groups: Iterable[Group]) -> Matrix:
             cell = cells[row_of(first), first.nodes[0].dtype]
             cell.confirmed += agree(first, rerun)
             cell.disagreements += not agree(first, rerun)
-    for pattern in (pattern for group in groups for pattern in group.patterns):
+    for pattern in (pattern for group in groups for pattern in group.patterns if pattern.blamed):
         for record in pattern.records:
             if len(record.nodes) > 1 and sheet.deciding.get(record.name) is record:
                 for key in {(node.op, node.dtype) for node in pattern.nodes_in(record)} & cells.keys():
                     cells[key].in_sequences += 1
     return dict(sorted(cells.items(), key=lambda item: (row_order(item[0][0]), type_order(item[0][1]))))
+
+
+def row_cells(matrix: Matrix) -> dict[str, Cell]:
+    """The outcomes of each operator over all its types."""
+    rows: dict[str, Cell] = defaultdict(Cell)
+    for (row, _), cell in matrix.items():
+        total = rows[row]
+        total.outcomes += cell.outcomes
+        for name in ("placed", "inexact", "known", "in_sequences"):
+            setattr(total, name, getattr(total, name) + getattr(cell, name))
+    return dict(rows)
+
+
+def row_statuses(matrix: Matrix) -> dict[str, Status]:
+    return {row: cell.status for row, cell in row_cells(matrix).items()}
 
 
 def marks_used(matrices: Iterable[Matrix]) -> dict[str, str]:

@@ -23,12 +23,16 @@ def tally(sheet: Sheet, records: Sequence[Record]) -> str:
         f"within the tolerance{place}": cell.inexact,
         "right but left on the CPU": cell.outcomes[Outcome.FALLBACK],
         "refused": cell.outcomes[Outcome.REFUSED],
-        "WRONG": cell.failed,
+        "WRONG": cell.failed - cell.outcomes[Outcome.CRASH],
+        "CRASHING the compiler": cell.outcomes[Outcome.CRASH],
         "disputed": cell.outcomes[Outcome.DISPUTED],
         "not judged": cell.outcomes[Outcome.UNCHECKED],
         "lost to a bench error": cell.outcomes[Outcome.ERROR],
     }
-    return f"{counted(cell.cases, 'case')}: {listing(f'{n:,} {what}' for what, n in counts.items() if n)}."
+    parts = [
+        f"{n:,} {what}" if n < cell.cases else f"{'all ' * (n > 1)}{what}" for what, n in counts.items() if n
+    ]
+    return f"{counted(cell.cases, 'case')}: {listing(parts)}."
 
 
 def remarks(records: Sequence[Record]) -> list[str]:

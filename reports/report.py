@@ -12,6 +12,7 @@ from opconform.reports.confirmation import confirmations
 from opconform.reports.findings import Finding, Section, failure_finding
 from opconform.reports.limits import Limit, infer_limits
 from opconform.reports.matrix import Matrix, build_matrix, row_order, type_order
+from opconform.reports.pools import Pool, alike
 from opconform.reports.runs import Runs, load_runs
 from opconform.reports.sheet import SEQUENCES, Sheet
 
@@ -39,11 +40,18 @@ class Report:
         """New ones first."""
         found = [(group, self.builds[build]) for build, groups in self.groups.items() for group in groups]
         found.sort(key=lambda pair: by_urgency(pair[0]))
-        return [failure_finding(group, sheets, self._known_reasons) for group, sheets in found]
+        return [self._finding(group, sheets) for group, sheets in found]
+
+    def _finding(self, group: Group, sheets: list[Sheet]) -> Finding:
+        return failure_finding(group, sheets, self._known_reasons, sole_compiler=len(self.builds) == 1)
 
     @cached_property
     def matrices(self) -> dict[Sheet, Matrix]:
         return {sheet: build_matrix(sheet, self.groups[sheet.column.build]) for sheet in self.sheets}
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        return [Pool(same, self.groups[same[0].column.build], self.matrices) for same in alike(self.sheets)]
 
     @cached_property
     def rows(self) -> list[str]:
@@ -98,9 +106,12 @@ class Report:
         by_row = defaultdict(list)
         for build, groups in self.groups.items():
             for group in groups:
-                for row in {op for pattern in group.patterns for op in pattern.ops or [SEQUENCES]}:
-                    part = Group([p for p in group.patterns if row in (p.ops or [SEQUENCES])])
-                    by_row[row].append(failure_finding(part, self.builds[build], self._known_reasons))
+                rows = [
+                    set(pattern.blamed).intersection(self.rows) or {SEQUENCES} for pattern in group.patterns
+                ]
+                for row in set().union(*rows):
+                    part = Group([p for p, own in zip(group.patterns, rows, strict=True) if row in own])
+                    by_row[row].append(self._finding(part, self.builds[build]))
         return by_row
 
 

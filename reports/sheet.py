@@ -37,6 +37,13 @@ class Sheet:
         else:
             self.first[record.name] = _worse(self.first.get(record.name), record)
 
+    def keep_worst(self, records: Iterable[Record]) -> None:
+        """Take the records as final, whatever their target."""
+        for record in records:
+            held = self.first.setdefault(record.name, record)
+            if held.outcome is not record.outcome or held.failed:
+                self.first[record.name] = _worse(held, record)
+
     @property
     def contract(self) -> str:
         tolerance = self.tolerance

@@ -38,11 +38,20 @@ class Population:
             (self._singles[record.nodes[0].op] if len(record.nodes) == 1 else self._sequences).append(record)
         self._tables: dict[str, Table] = {}
 
-    def explain(self, chosen: Sequence[Record], contrast: set[str], hint: str = "") -> list[Pattern]:
-        """Each of `chosen` is in one pattern. `contrast` names the cases that are known to be different."""
+    def explain(
+        self, chosen: Sequence[Record], contrast: set[str], hint: str = "", *, one_cause: bool = False
+    ) -> list[Pattern]:
+        """Each of `chosen` is in one pattern. `contrast` names the cases that are known to be different.
+
+        With `one_cause`, an operator that shows it alone explains every sequence that it is in.
+        """
         patterns = self.explain_singles(chosen, contrast, hint)
-        unexplained = adopt([record for record in chosen if len(record.nodes) > 1], patterns)
-        return patterns + self.explain_sequences(unexplained, contrast, hint)
+        homes = {pattern.ops[0]: pattern for pattern in reversed(patterns) if one_cause}
+        rest: list[Record] = []
+        for record in adopt([record for record in chosen if len(record.nodes) > 1], patterns):
+            home = next((homes[node.op] for node in record.nodes if node.op in homes), None)
+            (home.records if home else rest).append(record)
+        return patterns + self.explain_sequences(rest, contrast, hint)
 
     def explain_singles(self, chosen: Sequence[Record], contrast: set[str], hint: str = "") -> list[Pattern]:
         by_op: dict[str, list[Record]] = defaultdict(list)

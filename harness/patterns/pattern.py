@@ -33,6 +33,11 @@ class Pattern:
         cases = len({record.name for record in self.records})
         return cases / (cases + self.others)
 
+    @property
+    def blamed(self) -> tuple[str, ...]:
+        """A long sequence that fails like no other points to none of its operators."""
+        return self.ops if len(self.ops) <= 2 else ()
+
     def nodes_in(self, record: Record) -> tuple[Node, ...]:
         """The nodes of `record` that fit the pattern, if any do."""
         return next((run for run in runs_of(record, self.ops) if matches(self.rule, run[-1].traits)), ())

@@ -17,6 +17,8 @@ Conditions = tuple[int, ...]
 
 _LONGEST, _BEAM, _MOST_RULES = 4, 5, 12
 _JOINING_COST, _VAGUE_COST = 0.5, 3.0
+_PLAIN_COST = 5.5
+"""Less than a vague condition costs, or a single value amid a range."""
 _FEW = 2
 """So few cases prove no rule that most others escape."""
 _PLENTY = 15
@@ -32,13 +34,28 @@ def cover(
 
     With `exact`, none of `others` meets any of them.
     """
-    costs = table.costs(hint)
+    costs = table.costs(hint) + _VAGUE_COST * table.vague()
     for _ in range(_MOST_RULES):
         if not len(wanted) or (found := _best(table, wanted, others, costs, exact)) is None:
             return
         covered = table.select(wanted, *found)
-        yield from _sharpened(table, found, covered, table.select(others, *found), hint)
+        plain = _plain_bounds(table, covered, others, costs) if exact and len(found) > 1 else []
+        yield from plain or _sharpened(table, found, covered, table.select(others, *found), hint)
         wanted = np.setdiff1d(wanted, covered, assume_unique=True)
+
+
+def _plain_bounds(
+    table: Table, wanted: Rows, others: Rows, costs: NDArray[np.float64]
+) -> list[tuple[Conditions, Rows]]:
+    """Two limits that few cases break can pass for one conjunction. Empty unless two conditions do."""
+    unmet, parts = (table.count(others) == 0) & (costs < _PLAIN_COST), []
+    while len(wanted) and len(parts) < 2:
+        hits = np.where(unmet, table.count(wanted), 0)
+        if not hits[condition := int((hits - costs / 100).argmax())]:
+            break
+        parts.append(((condition,), table.select(wanted, condition)))
+        wanted = np.setdiff1d(wanted, parts[-1][1])
+    return [] if len(wanted) else list(parts)
 
 
 def _sharpened(

@@ -100,9 +100,8 @@ class Table:
             edge = start + sum(value is None or value <= 1 for value in self.values[start:end])
             incidental |= (self.column == column) & (self._first != edge) & (self._stop != edge)
         all_but_one = self._negated & (np.array(self.traits, object) != "dtype")[self.column]
-        vague: Mask = (incidental | all_but_one) & (
-            self.count(np.arange(self.size)) > max(1, _EXTREME * self.size)
-        )
+        common = self.count(np.arange(self.size)) > max(1, _EXTREME * self.size)
+        vague: Mask = (incidental | all_but_one) & common
         return vague
 
     def count(self, rows: Rows) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ written as a rule. One that only the generator knows is named `axis:NAME`.
 """
 
 from collections.abc import Hashable, Mapping
-from math import prod
+from math import frexp, prod
 from typing import Any
 
 AXIS = "axis:"
@@ -20,6 +20,18 @@ _ALL_SAME_QUANTIZATION = (
 _LOWEST_RANK = "min(len(s) for s in input_shapes)"
 _VARIABLE_SCALAR = "any(len(input_shapes[i]) == 0 and not constant_inputs[i] for i in [0, 1])"
 _PADDED = "max(pads) > 0"
+_BATCH_AXIS = "shape[-4] if rank > 3 else 1"
+_EQUAL_STRIDES = "stride_h == stride_w"
+_ONE_DIMENSIONAL = "(shape[1] == kernel_h == stride_h == 1) or (shape[2] == kernel_w == stride_w == 1)"
+_SEVERAL_PIXELS = "shape[1] * shape[2] > 1"
+_FACTORS = (
+    "[(out_shape[a] - align_corners) / (shape[a] - align_corners) if shape[a] - align_corners > 0 else 0"
+    " for a in (1, 2) if max(shape[a], out_shape[a]) > 1]"
+)
+_LARGEST_FACTOR = f"max([1] + {_FACTORS})"
+_EQUAL_FACTORS = f"all(f == max({_FACTORS}) for f in {_FACTORS})"
+_EVEN_FACTORS = f"all(f >= 1 and power_of_two(f) for f in {_FACTORS})"
+_STRIDED_OUTSIDE = "prod(input_values[3]) != prod(input_values[3][-3:-1])"
 LABELS = {
     "dtype": "type",
     "padding": "padding",
@@ -30,6 +42,12 @@ LABELS = {
     _STEP_H: "effective stride height",
     _STEP_W: "effective stride width",
     _STEP: "effective stride",
+    _EQUAL_STRIDES: "equal strides",
+    _ONE_DIMENSIONAL: "a one-dimensional input, kernel and stride",
+    _SEVERAL_PIXELS: "an input of several pixels",
+    _LARGEST_FACTOR: "scale factor",
+    _EQUAL_FACTORS: "equal scale factors",
+    _EVEN_FACTORS: "power-of-two enlargement",
     "kernel_h": "kernel height",
     "kernel_w": "kernel width",
     "max(kernel_h, kernel_w)": "kernel side",
@@ -56,6 +74,7 @@ LABELS = {
     _LOWEST_RANK: "lowest input rank",
     "len(out_shape)": "output rank",
     "prod(shape[:-3])": "batch",
+    _BATCH_AXIS: "batch (the fourth axis from last)",
     "prod(shape)": "input elements",
     "prod(shape[:-1])": "input elements per channel",
     "max(shape)": "longest input axis",
@@ -82,6 +101,7 @@ LABELS = {
     "min(shape[-3:])": "least of height, width and depth",
     "max(slice_strides)": "largest slice stride",
     "min(slice_strides)": "smallest slice stride",
+    _STRIDED_OUTSIDE: "a stride outside height and width",
     "max(pads)": "widest padding",
     "zero_points[0]": "input zero point",
     "out_zero_point": "output zero point",
@@ -99,6 +119,12 @@ _TELLING_SHAPES = (
     _VARIABLE_SCALAR,
     *DEPTHS,
     "prod(shape[:-3])",
+    _BATCH_AXIS,
+    _ONE_DIMENSIONAL,
+    _SEVERAL_PIXELS,
+    _LARGEST_FACTOR,
+    _EQUAL_FACTORS,
+    _EVEN_FACTORS,
 )
 _STRUCTURAL_SHAPES = (_LOWEST_RANK, "len(out_shape)", "input_shapes[0] != input_shapes[1]")
 _DATA_AXES = ("data", "input_range", "other_range", "zero_point", "scaling", "height", "width", "depth")
@@ -141,6 +167,8 @@ def opposite(trait: str) -> str:
     """The words for a trait that is false or absent."""
     if trait == _PADDED:
         return "VALID padding (or SAME that pads nothing)"
+    if trait == _SEVERAL_PIXELS:
+        return "an input of one pixel"
     first, _, rest = (name := label(trait)).partition(" ")
     turned = {"constant": "variable", "equal": "unequal", "a": "no"}
     return f"{turned[first]} {rest}" if first in turned and rest else f"no {name.removesuffix(' type')}"
@@ -153,6 +181,8 @@ def traits_of(facts: Mapping[str, Any], axes: Mapping[str, Any]) -> Traits:
     if "out_shape" in facts:
         _add_shape_traits(traits, facts)
         _add_input_traits(traits, facts)
+    if "align_corners" in facts and len(facts.get("shape", ())) == len(facts.get("out_shape", ())) == 4:
+        _add_resize_traits(traits, facts)
     if "pads" in facts:
         _add_window_traits(traits, facts)
     for name, value in axes.items():
@@ -165,6 +195,8 @@ def _add_shape_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
     shape, out_shape = facts["shape"], facts["out_shape"]
     traits["len(out_shape)"] = len(out_shape)
     traits["prod(shape[:-3])"] = prod(shape[:-3])
+    if facts["op"].startswith(_REDUCTIONS):
+        traits[_BATCH_AXIS] = shape[-4] if len(shape) > 3 else 1
     traits["prod(shape[:-1])"] = prod(shape[:-1])
     traits["prod(shape)"] = prod(shape)
     traits["max(shape)"] = max(shape, default=None)
@@ -180,6 +212,8 @@ def _add_shape_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
             traits["min(shape[-3:])"] = min(shape[-3:])
     if steps := facts.get("slice_strides"):
         traits["max(slice_strides)"], traits["min(slice_strides)"] = max(steps), min(steps)
+    if facts["op"] == "STRIDED_SLICE" and (steps := facts["input_values"][-1]):
+        traits[_STRIDED_OUTSIDE] = prod(steps) != prod(steps[-3:-1])
 
 
 def _add_input_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
@@ -224,6 +258,25 @@ def _add_window_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
     down = traits[_STEP_H] = facts.get("stride_h", 1) if facts["out_shape"][1] > 1 else 1
     across = traits[_STEP_W] = facts.get("stride_w", 1) if facts["out_shape"][2] > 1 else 1
     traits[_STEP] = max(down, across)
+    if facts["op"] == "TRANSPOSE_CONV":
+        traits[_EQUAL_STRIDES] = facts["stride_h"] == facts["stride_w"]
+        traits[_ONE_DIMENSIONAL] = any(
+            facts["shape"][axis] == facts[f"kernel_{letter}"] == facts[f"stride_{letter}"] == 1
+            for axis, letter in ((1, "h"), (2, "w"))
+        )
+
+
+def _add_resize_traits(traits: Traits, facts: Mapping[str, Any]) -> None:
+    """With aligned corners, the factor is between the gaps. An axis that stays at one pixel has none."""
+    corners = facts["align_corners"]
+    sizes = list(zip(facts["shape"][1:3], facts["out_shape"][1:3], strict=True))
+    factors = [
+        (new - corners) / (old - corners) if old > corners else 0 for old, new in sizes if max(old, new) > 1
+    ]
+    traits[_SEVERAL_PIXELS] = sizes[0][0] * sizes[1][0] > 1
+    traits[_LARGEST_FACTOR] = max([1, *factors])
+    traits[_EQUAL_FACTORS] = len(set(factors)) <= 1
+    traits[_EVEN_FACTORS] = all(factor >= 1 and frexp(factor)[0] == 0.5 for factor in factors)
 
 
 def _hashable(value: Any) -> Hashable:

@@ -53,7 +53,7 @@ def test_chance_is_not_dressed_up_as_a_limit(imaginary):
     results = imaginary.sweep(lambda node: chance.random() < 0.1 and imaginary.on_cpu("moody"))
     (limit,) = limits_of(imaginary.run(results))
     assert limit.rule is None
-    assert limit.brief == f"not {limit.cases} further cases, in which no pattern was found"
+    assert limit.brief == f"all but {limit.cases} cases in which no pattern was found"
 
 
 def test_an_operator_that_is_never_placed(imaginary):
