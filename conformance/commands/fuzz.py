@@ -6,7 +6,6 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 
 from opconform.fuzzing.finds import kept_specs
@@ -71,7 +70,7 @@ def run(arguments: Namespace) -> int:
             try:
                 for judged in try_specs(earlier, benches, known):
                     session.take(judged, may_shrink=False)
-                drawn = _fuzz(session, chain.from_iterable(rounds), arguments)
+                drawn = _fuzz(session, rounds, arguments)
                 info.complete = True
             finally:
                 rounds.close()
@@ -88,17 +87,20 @@ def run(arguments: Namespace) -> int:
     return int(bool(session.finds))
 
 
-def _fuzz(session: Session, cases: Iterable[Judged], arguments: Namespace) -> int:
+def _fuzz(session: Session, rounds: Iterable[list[Judged]], arguments: Namespace) -> int:
     """How many cases were drawn."""
     deadline = time.monotonic() + (arguments.time or (float("inf") if arguments.cases else 600))
     drawn = 0
     with console().status("starting") as status:
-        for drawn, judged in enumerate(cases, 1):
-            session.take(judged, may_shrink=True)
-            if drawn == arguments.cases or time.monotonic() > deadline:
+        for batch in rounds:
+            for judged in batch:
+                session.take(judged, may_shrink=True)
+                drawn += 1
+                if drawn == arguments.cases or time.monotonic() > deadline:
+                    return drawn
+            if drawn and time.monotonic() > deadline:
                 break
-            if drawn % 50 == 0:
-                status.update(f"{drawn:,} cases, {counted(len(session.finds), 'new fault')}")
+            status.update(f"{drawn:,} cases, {counted(len(session.finds), 'new fault')}")
     return drawn
 
 

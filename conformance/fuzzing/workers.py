@@ -5,7 +5,7 @@ import os
 import signal
 from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from opconform.plans import load_operator_plugins
 from opconform.setups.benches import describe, open_benches
 from opconform.setups.config import Config
 
+_BATCH = 30
 _ROUNDS_AHEAD = 4
 """For each worker, so that it has work while a find is being shrunk."""
 
@@ -37,8 +38,8 @@ class Task:
 def rounds_here(
     task: Task, benches: Sequence[Bench], known: KnownFaults
 ) -> Generator[list[Judged], None, None]:
-    """In batches of a target's size, so that a slow one does not overrun the time by a whole round."""
-    size = min(bench.target.batch_size if bench.target else 256 for bench in benches)
+    """In small batches, so that a slow compiler or target does not overrun the time by a whole round."""
+    size = min(_BATCH, *(bench.target.batch_size if bench.target else _BATCH for bench in benches))
     for number in count():
         specs = draw(task.ops, task.seed, number)
         for start in range(0, len(specs), size):
@@ -46,11 +47,14 @@ def rounds_here(
 
 
 def rounds_in_workers(task: Task, jobs: int) -> Generator[list[Judged], None, None]:
+    """With an empty one each second of waiting, so that the caller can look at the clock."""
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (task,))
     try:
         futures = (pool.submit(_round, number) for number in count())
         pending = deque(islice(futures, jobs * _ROUNDS_AHEAD))
         while True:
+            while not wait([pending[0]], timeout=1).done:
+                yield []
             yield pending.popleft().result()
             pending.append(next(futures))
     except BrokenProcessPool:
