@@ -31,11 +31,12 @@ def compare(
     found = Comparison()
     total, errors, towards_zero, too_far = 0, [], [], False
     for expected_set, actual_set in zip(expected, actual, strict=True):
+        shown = 0 if found.differences else _SHOWN  # All from one set, as a row does not name its set.
         for position, tensor in enumerate(outputs):
             right, got = (tensor.array(data[position]) for data in (expected_set, actual_set))
             wrong = (right != got) & ((right == right) | (got == got))  # Two NaNs agree.
             total += wrong.size
-            for place in np.argwhere(wrong)[: _SHOWN - len(found.differences)].tolist():
+            for place in np.argwhere(wrong)[: max(0, shown - len(found.differences))].tolist():
                 wanted_value, value = (np.nan_to_num(v[tuple(place)]).item() + 0 for v in (right, got))
                 found.differences.append((position, place, wanted_value, value))
             allowed = _allowed(tensor, right, tolerance)

@@ -63,7 +63,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     differing: int = 0
     """How many output elements differ from the reference."""
     differences: list[tuple[int, list[int], int | float, int | float]] = field(default_factory=list)
-    """The first few of them: output, position, expected and actual value."""
+    """The first few in the first input set that has any: output, position, expected and actual value."""
     notes: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     claims: dict[str, ClaimVerdict] = field(default_factory=dict)

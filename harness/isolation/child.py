@@ -6,6 +6,7 @@ to a journal, and writes one line to a pipe when the batch is done. All printing
 """
 
 import ctypes
+import gc
 import importlib
 import os
 import pickle
@@ -35,6 +36,11 @@ def die_with_parent() -> None:
     """Have Linux kill this process when the thread that started it ends."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def collect_garbage_seldom() -> None:
+    """Cases make many objects and few cycles. At Python's own pace, looking for them takes 5% of a sweep."""
+    gc.set_threshold(100_000)
 
 
 def read_log(descriptor: int) -> str:
@@ -108,7 +114,9 @@ def main(worker: str, journal: int, requests: int, replies: int) -> NoReturn:
     _journal = journal
     die_with_parent()
     sys.modules.setdefault("opconform.harness.isolation.child", sys.modules[__name__])
+    collect_garbage_seldom()
     functions = runpy.run_path(worker) if worker.endswith(".py") else vars(importlib.import_module(worker))
+    gc.freeze()  # Collections need not walk what was imported, nor forks copy it.
     while True:
         _take_log()
         os.write(replies, b"%d\n" % _in_fork(_serve, functions, requests, replies))

@@ -183,7 +183,8 @@ def _largest_memory(pid: int) -> int:
 
 def _appending_file() -> io.FileIO:
     """Both processes share its position, so writes must not depend on that."""
-    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    in_memory = hasattr(os, "memfd_create")  # Far quicker to truncate, and a full disk does not stop it.
+    file = io.FileIO(os.memfd_create("opconform"), "r+") if in_memory else tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
     return file
 

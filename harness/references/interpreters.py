@@ -1,5 +1,8 @@
 """Runs a model in a TFLite interpreter, in this process. It imports nothing of opconform, so that it
-can also be the worker in another interpreter's own environment."""
+can also be the worker in another interpreter's own environment.
+
+One interpreter takes all the input sets in turn, so a model with state must be given one at a time.
+"""
 
 from typing import Any
 
@@ -26,9 +29,9 @@ def run_micro(
 ) -> list[list[bytes]]:
     from tflite_micro.python.tflite_micro import runtime
 
+    interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena)
     output_sets = []
     for inputs in input_sets:
-        interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena)
         for position, values in enumerate(_arrays(layout, inputs)):
             interpreter.set_input(values, position)
         interpreter.invoke()
@@ -37,15 +40,18 @@ def run_micro(
 
 
 def _run_lite(module: Any, model: bytes, layout: Layout, input_sets: list[list[bytes]]) -> list[list[bytes]]:
+    # Any other resolver brings in optimised kernels, whose results differ.
+    interpreter = module.Interpreter(
+        model_content=model, experimental_op_resolver_type=module.OpResolverType.BUILTIN_REF
+    )
+    interpreter.allocate_tensors()
+    # The public way to these indices builds every tensor's details, which costs more than the run.
+    fed, made = (
+        interpreter._interpreter.InputIndices().tolist(),
+        interpreter._interpreter.OutputIndices().tolist(),
+    )
     output_sets = []
     for inputs in input_sets:
-        # Any other resolver brings in optimised kernels, whose results differ.
-        interpreter = module.Interpreter(
-            model_content=model, experimental_op_resolver_type=module.OpResolverType.BUILTIN_REF
-        )
-        interpreter.allocate_tensors()
-        # The public way to these indices builds every tensor's details, which costs more than the run.
-        fed, made = interpreter._interpreter.InputIndices(), interpreter._interpreter.OutputIndices()
         for index, values in zip(fed, _arrays(layout, inputs), strict=True):
             interpreter.set_tensor(index, values)
         interpreter.invoke()

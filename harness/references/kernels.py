@@ -11,6 +11,7 @@ from opconform.harness.errors import UsageError
 from opconform.harness.graph import Graph, TensorSet
 from opconform.harness.isolation import Returned, shared_child
 from opconform.harness.references import interpreters
+from opconform.harness.tflite import BUILTIN_CODES
 
 LITERT = "litert"
 MICRO = "tflite-micro"
@@ -20,6 +21,7 @@ RUNTIME_VERSION = "2.14.0"
 """Its last release."""
 _LITERT_RELEASES = ("1.0.1", "1.2.0", "1.3.0", "1.4.0", "2.0.3", "2.1.2", "2.2.0", "2.3.0", "2.4.1")
 """Those that were tried, to suggest after a typing mistake."""
+_WITH_OWN_STATE = ("VAR_HANDLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 
 
 class NoAnswer(Exception):
@@ -66,6 +68,14 @@ def _run(name: str, model: bytes, graph: Graph, input_sets: list[TensorSet]) -> 
     return output_sets
 
 
+def _may_have_state(graph: Graph) -> bool:
+    return (
+        graph.partial
+        or any(tensor.variable or tensor.dtype == "resource" for tensor in graph.tensors)
+        or any(op.name not in BUILTIN_CODES or op.name in _WITH_OWN_STATE for op in graph.operators)
+    )
+
+
 def other_reference(name: str) -> str:
     """The reference that gives the second opinion, and stands in where `name` has no answer."""
     return LITERT if name == MICRO else MICRO
@@ -73,8 +83,10 @@ def other_reference(name: str) -> str:
 
 def run_kernels(name: str, model: bytes, graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet]:
     """The whole model in one interpreter, with no policy applied."""
+    apart = len(input_sets) > 1 and _may_have_state(graph)
     try:
-        output_sets = _run(name, model, graph, input_sets)
+        batches = [[inputs] for inputs in input_sets] if apart else [input_sets]
+        output_sets = [outputs for batch in batches for outputs in _run(name, model, graph, batch)]
     except (RuntimeError, ValueError, TypeError) as error:
         raise NoAnswer(f"{name}: {' '.join(str(error).split())}") from None
     sizes = [tensor.nbytes for tensor in graph.output_tensors]

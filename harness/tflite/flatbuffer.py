@@ -22,39 +22,48 @@ _NO_FIELDS = (0,) * _MOST_FIELDS
 class Table:
     """A table being read. Damage surfaces as `struct.error` or `ValueError`."""
 
-    __slots__ = ("_buffer", "_fields", "position")
+    __slots__ = ("_fields", "buffer", "position")
 
     def __init__(self, buffer: bytes, pointer: int) -> None:
-        self._buffer = buffer
+        self.buffer = buffer
         self.position = position = pointer + _unsigned_at(buffer, pointer)[0]
         vtable = position - _signed_at(buffer, position)[0]
         count = _short_at(buffer, vtable)[0] // 2 - 2
         if vtable < 0 or count < 0:
             raise ValueError("a table has no layout")
-        self._fields = _FIELD_OFFSETS[min(count, _MOST_FIELDS)](buffer, vtable + 4) + _NO_FIELDS
+        offsets = _FIELD_OFFSETS[count if count < _MOST_FIELDS else _MOST_FIELDS]
+        self._fields = offsets(buffer, vtable + 4) + _NO_FIELDS
 
     def has(self, slot: int) -> bool:
-        return bool(self._fields[slot])
+        return self._fields[slot] != 0
+
+    def alone(self) -> tuple[bytes, int]:
+        """A buffer with only this table, without what it points to, and the table's position there."""
+        buffer, start = self.buffer, self.position
+        vtable = start - _signed_at(buffer, start)[0]
+        layout_size, size = unpack_from("<HH", buffer, vtable)
+        layout = buffer[vtable : vtable + layout_size]
+        return layout + pack("<i", len(layout)) + buffer[start + 4 : start + size], len(layout)
 
     def scalar(self, slot: int, code: str, default: int = 0) -> int:
         offset = self._fields[slot]
-        return unpack_from(code, self._buffer, self.position + offset)[0] if offset else default
+        return unpack_from(code, self.buffer, self.position + offset)[0] if offset else default
 
     def table(self, slot: int) -> "Table | None":
         offset = self._fields[slot]
-        return Table(self._buffer, self.position + offset) if offset else None
+        return Table(self.buffer, self.position + offset) if offset else None
 
     def tables(self, slot: int, most: int) -> list["Table"]:
         start, count = self._vector(slot, 4, most)
-        return [Table(self._buffer, pointer) for pointer in range(start, start + 4 * count, 4)]
+        return [Table(self.buffer, pointer) for pointer in range(start, start + 4 * count, 4)]
 
     def numbers(self, slot: int, code: str, most: int) -> tuple[Any, ...]:
         start, count = self._vector(slot, 1, most)
-        return unpack_from(f"<{count}{code}", self._buffer, start) if count else ()
+        return unpack_from(f"<{count}{code}", self.buffer, start) if count else ()
 
     def raw(self, slot: int) -> bytes:
-        start, count = self._vector(slot, 1, len(self._buffer))
-        return self._buffer[start : start + count]
+        start, count = self._vector(slot, 1, len(self.buffer))
+        return self.buffer[start : start + count]
 
     def text(self, slot: int) -> str:
         return self.raw(slot).decode(errors="replace")
@@ -63,7 +72,7 @@ class Table:
         offset = self._fields[slot]
         if not offset:
             return 0, 0
-        buffer = self._buffer
+        buffer = self.buffer
         pointer = self.position + offset
         start = pointer + _unsigned_at(buffer, pointer)[0] + 4
         count = _unsigned_at(buffer, start - 4)[0]

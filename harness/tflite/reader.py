@@ -64,7 +64,7 @@ def _read(model: bytes, most: int | None) -> list[Graph]:
         tensors = subgraph.tables(0, MAX_TENSORS)
         graph = Graph(
             tensors=[_tensor(tensor, buffers) for tensor in tensors],
-            operators=[_operator(operator, codes, model) for operator in subgraph.tables(3, MAX_TENSORS)],
+            operators=[_operator(operator, codes) for operator in subgraph.tables(3, MAX_TENSORS)],
             inputs=list(subgraph.numbers(1, "i", _MAX_OPERANDS)),
             outputs=list(subgraph.numbers(2, "i", _MAX_OPERANDS)),
             metadata=metadata,
@@ -119,7 +119,7 @@ def _quantization(source: Table | None) -> Quantization | None:
     return Quantization(scales, zero_points, source.scalar(6, "<i"))
 
 
-def _operator(source: Table, codes: list[tuple[str, int]], model: bytes) -> Operator:
+def _operator(source: Table, codes: list[tuple[str, int]]) -> Operator:
     name, version = codes[source.scalar(0, "<I")]
     kind, options = source.scalar(3, "B"), source.table(4)
     has_options = kind and kind == options_table(name)
@@ -127,7 +127,7 @@ def _operator(source: Table, codes: list[tuple[str, int]], model: bytes) -> Oper
         name=name,
         inputs=source.numbers(1, "i", _MAX_OPERANDS),
         outputs=source.numbers(2, "i", _MAX_OPERANDS),
-        options=read_options(kind, model, options.position) if options and has_options else None,
+        options=read_options(kind, options) if options and has_options else None,
         custom_options=source.raw(5) or None,
         intermediates=source.numbers(8, "i", _MAX_OPERANDS),
         version=version,

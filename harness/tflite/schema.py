@@ -8,7 +8,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as generated
 
-from opconform.harness.tflite.flatbuffer import Piece, piece
+from opconform.harness.tflite.flatbuffer import Piece, Table, piece
 
 
 def _members(enumeration: type) -> dict[str, int]:
@@ -78,7 +78,18 @@ def option_defaults() -> dict[str, Any]:
     }
 
 
-def read_options(table: int, buffer: bytes, position: int) -> dict[str, Any]:
+def read_options(table: int, source: Table) -> dict[str, Any]:
+    if _has_only_scalars(table):
+        return _unpacked_scalars(table, *source.alone()).copy()
+    return _unpacked_options(table, source.buffer, source.position)
+
+
+@cache
+def _has_only_scalars(table: int) -> bool:
+    return None not in vars(_blank(table)).values()
+
+
+def _unpacked_options(table: int, buffer: bytes, position: int) -> dict[str, Any]:
     source = _blank(table).InitFromBuf(buffer, position)
     options = {}
     for option, attribute in _attributes(table).items():
@@ -91,6 +102,9 @@ def read_options(table: int, buffer: bytes, position: int) -> dict[str, Any]:
             value = _ENUMERATION_NAMES[option].get(value, value)
         options[option] = value
     return options
+
+
+_unpacked_scalars = lru_cache(maxsize=4096)(_unpacked_options)
 
 
 def write_options(table: int, options: dict[str, Any]) -> Piece:

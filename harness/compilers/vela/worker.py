@@ -6,7 +6,6 @@ The three ways to compile give the same answer, each faster than the last.
 import argparse
 import base64
 import csv
-import gc
 import hashlib
 import json
 import os
@@ -49,7 +48,6 @@ def _sibling(name: str) -> dict[str, Any]:
 
 _restore_globals = _sibling("global_state.py")["snapshot"](_MODULES_WITH_STATE)
 lower_operation = _sibling("api_lowering.py")["lower"]
-gc.freeze()  # Collections need not walk what was imported, nor forks copy it.
 
 
 def compile_with_command(folder: str, arguments: tuple[str, ...], model: bytes) -> Compiled:
