@@ -1,10 +1,17 @@
 import pytest
 from msgspec import structs
 
+from opconform.generators.build import build_case
+from opconform.generators.spec import parse_case_id
+from opconform.harness.bench import Setup
 from opconform.harness.errors import UsageError
 from opconform.harness.interfaces import Build
+from opconform.harness.judge import judge
+from opconform.harness.known_faults import load_known_faults
 from opconform.harness.result import Outcome, Result
 from opconform.known_faults import KnownFaults
+from opconform.setups.benches import open_benches
+from opconform.setups.config import Config
 
 RULE = """
 [[fault]]
@@ -82,3 +89,26 @@ def test_shipped_rules_cover_only_the_released_default_core():
     }
     assert [name for name, rules in KnownFaults.load(builds).entries.items() if rules] == ["default"]
     assert KnownFaults.load(builds, ["vela"]).entries["fork"]
+
+
+@pytest.mark.parametrize(
+    ("case", "known"),
+    [
+        ("LEAKY_RELU:alpha=-0.5,scaling=same+MUL:operand=itself,scaling=tight@0", True),
+        # The same one-step error, and behind it a fault that the rule does not describe.
+        ("LEAKY_RELU:alpha=-0.5,scaling=same+REDUCE_MAX@0", False),
+    ],
+)
+def test_an_enlarged_error_is_known_only_if_it_explains_the_whole(tmp_path, case, known):
+    rule = (
+        RULE.replace("acme", "vela-regor")
+        .replace("<2", "")
+        .replace("'MUL' and dtype == 'int16'", "'LEAKY_RELU'")
+    )
+    (tmp_path / "known.toml").write_text(rule)
+    faults = KnownFaults({"vela": [fault.entry for fault in load_known_faults(tmp_path / "known.toml")]})
+    with open_benches([Setup()], Config()) as benches:
+        (trial,) = judge([build_case(parse_case_id(case))], benches)
+        faults.mark_trial(trial)
+    assert trial.result.max_diff > 1
+    assert trial.result.known is known
