@@ -20,11 +20,6 @@ _ERRORS = (
         "the firmware did not find the NPU that it was built for",
     ),
     (r"Model's schema version", Cause.BENCH_BROKE, "the firmware found no model where it was loaded"),
-    (
-        r"Exception caught by function (\w{1,40})",
-        Cause.PROGRAM_BROKE,
-        "the firmware took a fault, and stopped in {0}",
-    ),
     (r"Didn't find op for builtin opcode '(\w{1,60})'", Cause.CANNOT_TELL, "the firmware lacks {0}"),
     (
         r"Failed to get registration from op code (\w{1,60})",
@@ -47,6 +42,12 @@ _ERRORS = (
         "the firmware's {0} kernel refuses this case",
     ),
     (r"has dynamic tensor", Cause.CANNOT_TELL, "the firmware takes no empty or dynamic tensor"),
+    # After the refusals: TFLite Micro can fault as it tidies away a model that it has refused.
+    (
+        r"Exception caught by function (\w{1,40})",
+        Cause.PROGRAM_BROKE,
+        "the firmware took a fault, and stopped in {0}",
+    ),
     (r"ERROR - (.{0,200})", Cause.PROGRAM_BROKE, "the firmware reported: {0}"),
 )
 

@@ -54,6 +54,18 @@ def test_endings_on_the_fvp(fvp, npu):
         assert_endings(bench, npu)
 
 
+def test_a_fault_that_follows_a_refusal_is_not_the_compilers(qemu):
+    """TFLite Micro then frees operators that it never set up, through whatever the arena held."""
+    lacking = cases.generated("REVERSE_V2:rank=2,width=2,axis=-2+BATCH_MATMUL:out_depth=17,adj_x=true")
+    with bench_on("qemu") as bench:
+        trial = judge(
+            [cases.generated("CONV_2D"), cases.generated("RELU:height=256,width=256,depth=15"), lacking],
+            [bench],
+        )[-1]
+    assert (trial.result.outcome, trial.result.reason) == ("unchecked", "the firmware lacks REVERSE_V2")
+    assert "HardFault" in trial.executed.log
+
+
 def with_commands(trial, change):
     graph = read_model(trial.compiled.data)
     tensor = graph.tensors[graph.operators[0].inputs[0]]
@@ -151,12 +163,27 @@ def test_native_code_on_the_fvp(fvp):
 
 def test_a_fault_of_the_firmwares_own_kernel_is_not_the_compilers(qemu):
     """Its pooling does only the first item of a batch, and Vela leaves this stride to it."""
-    case = cases.generated("MAX_POOL_2D:batch=2,height=9,kernel_h=2,stride_h=4,padding=VALID")
+    case = cases.generated("MAX_POOL_2D:batch=2,height=9,kernel_h=2,stride_h=4")
     with bench_on("qemu", compiler="tflm") as alone, bench_on("qemu") as compiled:
         trials = judge([case], [alone, compiled])
-        good = cases.generated("MAX_POOL_2D:height=9,kernel_h=2,stride_h=4,padding=VALID")
+        good = cases.generated("MAX_POOL_2D:height=9,kernel_h=2,stride_h=4")
         graph = read_model(good.model)
         graph.operators[0].name = "AVERAGE_POOL_2D"
         trials += judge([good], [compiled], [tflite_artifact(good.graph, write_model(graph))])
     assert outcomes(trials) == ["mismatch", "unchecked", "mismatch"]
     assert "MAX_POOL_2D kernel fails without the compiler too" in trials[1].result.reason
+
+
+@pytest.mark.parametrize(
+    ("compiler", "npu_part", "outcome"),
+    [
+        ("vela", "AVERAGE_POOL_2D:width=24,depth=2,padding=VALID,kernel_w=4,stride_w=4", "unchecked"),
+        ("vela-legacy", "AVERAGE_POOL_2D:width=24,depth=2,padding=VALID,kernel_w=4,stride_w=4", "mismatch"),
+        ("vela-legacy", "AVERAGE_POOL_2D:width=2,depth=33,padding=VALID,kernel_w=1,stride_w=6", "fault"),
+    ],
+)
+def test_a_wrong_kernel_does_not_hide_the_compilers_fault_beside_it(qemu, compiler, npu_part, outcome):
+    case = cases.generated(f"{npu_part}+MAX_POOL_2D:batch=2,height=9,kernel_h=2,stride_h=4,from=new")
+    with bench_on("qemu", compiler=compiler) as bench:
+        (trial,) = judge([case], [bench])
+    assert (trial.result.placement, trial.result.outcome) == ("mixed", outcome)

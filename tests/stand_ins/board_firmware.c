@@ -5,6 +5,7 @@
 #define MODEL ((uint8_t *)0x90000000)
 #define INPUTS ((uint8_t *)0x92000000)
 #define OUTPUTS ((uint8_t *)0x93000000)
+#define ARENA_END ((uint32_t *)0x31200000)
 #define VECTORS (*(void (***)(void))0xE000ED08)
 
 extern void *memcpy(void *, const void *, unsigned);
@@ -31,6 +32,9 @@ int opconform_infer(const struct opconform_job *job)
     for (uint8_t filling = 0x5A; filling <= 0x5B; filling++) {
         for (uint32_t index = 0; index < total; index++)
             OUTPUTS[index] = filling;
+        /* TFLite Micro follows stale pointers here when it tidies away a model that it has refused. */
+        for (volatile uint32_t *word = ARENA_END - 1024; word < ARENA_END; word++)
+            *word = 0;
         _Z8MainLoopv();
         untouched = 1;
         for (uint32_t index = 0; index < total; index++)
