@@ -94,11 +94,12 @@ def encode_results(results: Iterable[Result]) -> bytes:
     return msgspec.json.Encoder().encode_lines(results)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Replace a file so that a reader finds the old or the new, never a part."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -140,6 +141,12 @@ class RunWriter:
         rest = memoryview(lines)
         while rest:
             rest = rest[self._results.write(rest) :]
+
+    def rewrite(self, results: Iterable[Result]) -> None:
+        """Replace all records at once. `results` may be read from this folder."""
+        write_whole(self.folder / RESULTS, (encode_results([result]) for result in results))
+        self._results.close()
+        self._results = (self.folder / RESULTS).open("a+b", buffering=0)
 
     def add_files(self, subfolder: str, files: Mapping[str, bytes]) -> None:
         (self.folder / subfolder).mkdir(parents=True, exist_ok=True)

@@ -21,14 +21,16 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 def load_toml(path: Path, schema: type[T]) -> T:
     try:
-        if path.stat().st_size > MAX_TOML_BYTES:
+        with path.open("rb") as file:
+            data = file.read(MAX_TOML_BYTES + 1)
+        if len(data) > MAX_TOML_BYTES:
             raise UsageError(f"{path}: larger than the limit of {MAX_TOML_BYTES // 2**20} MiB")
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8 text, which TOML must be") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
     return convert(content, schema, str(path))
 

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SPEC",
-        help="a remote worker as pytest-xdist names it, such as ssh=lab1//python=/opt/venv/bin/python. Repeatable",
+        help="a remote worker as pytest-xdist names it: ssh=HOST//python=PATH. Repeatable",
     )
 
 

@@ -54,12 +54,13 @@ def confirm(
     console: Console,
 ) -> Iterator[Delivery]:
     """The records of the reruns, a batch at a time."""
-    candidates, confirmed = _by_importance(folder, [bench.setup for bench in benches])
+    target = slow_benches[0].setup.target
+    candidates, confirmed = _by_importance(folder, [bench.setup for bench in benches], target)
     pending = [each for each in candidates[: budget.cases] if (each.setup, each.case) not in confirmed]
     deadline = time.monotonic() + (budget.seconds or float("inf"))
     size = min(bench.target.batch_size for bench in slow_benches if bench.target)
     packer.get_ready()
-    with console.status(f"Confirming on {slow_benches[0].setup.target}"):
+    with console.status(f"Confirming on {target}"):
         for start in range(0, len(pending), size):
             batch = sorted(pending[start : start + size], key=lambda candidate: candidate.setup)
             for number, group in groupby(batch, lambda candidate: candidate.setup):
@@ -83,16 +84,18 @@ def _rerun(candidates: list[_Candidate], first: Bench, slow: Bench, packer: Work
     return delivery
 
 
-def _by_importance(folder: Path, setups: Sequence[Setup]) -> tuple[list[_Candidate], set[tuple[int, str]]]:
+def _by_importance(
+    folder: Path, setups: Sequence[Setup], target: str
+) -> tuple[list[_Candidate], set[tuple[int, str]]]:
     """Failures first; then limits, fitted or unknown arithmetic, and other passes in turn. And those done."""
     numbers = {(setup.compiler, setup.npu): number for number, setup in enumerate(setups)}
     confirmed, candidates, records, condense = set(), {}, [], Condenser()
     kinds: dict[str, dict[tuple[str, str], list[_Candidate]]] = {"limit": {}, "unsure": {}, "pass": {}}
     for result in read_results(folder):
         key = (numbers[result.compiler, result.npu], result.case)
-        if result.confirms:
+        if result.confirms and result.target == target:
             confirmed.add(key)
-        elif result.compiled:
+        elif result.compiled and not result.confirms:
             records.append(condense(result))
             candidates[key] = _Candidate(*key, result.compiled)
             if kind := _kind(result):

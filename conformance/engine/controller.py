@@ -17,6 +17,7 @@ from opconform.engine.messages import Delivery, Order
 from opconform.engine.worker import Worker
 from opconform.harness.errors import BenchError, UsageError
 from opconform.harness.interfaces import Target
+from opconform.harness.isolation import collect_garbage_seldom
 from opconform.harness.known_answer import prove_bench
 from opconform.harness.npus import DEFAULT_NPU
 from opconform.harness.result import FAILURES as FAILING
@@ -37,6 +38,7 @@ class Controller:
     """Checks all input before any folder is made. `stack` holds what must be closed."""
 
     def __init__(self, arguments: Namespace, stack: ExitStack) -> None:
+        collect_garbage_seldom()
         self._arguments, self._stack = arguments, stack
         if arguments.resume and not arguments.out:
             raise UsageError("--resume needs --out, the folder of the run to finish")
@@ -88,9 +90,10 @@ class Controller:
         if resume:
             earlier = read_info(folder)
             selection.check_same_run(folder, earlier, info)
-            info.started = earlier.started
+            info.started, info.versions = earlier.started, earlier.versions | info.versions
         self._writer = self._stack.enter_context(RunWriter(folder, info, resume=resume))
         if resume:
+            selection.forget_errors(self._writer)
             self._done, self.tally = selection.recorded(folder, info.setups)
 
     @property
@@ -152,6 +155,9 @@ class Controller:
 
         info.complete = swept_all and not self.bench_error
         info.stopped = "" if info.complete else self.bench_error or stopped
+        if info.stopped == _TIME_LIMIT:
+            done, _ = selection.recorded(self.folder, info.setups)
+            info.stopped += f", having covered {selection.coverage(self._ids, done, len(self.benches))}"
         info.known_faults = self._known.notes(read_results(self.folder))
         try:
             self._writer.save_info()

@@ -10,7 +10,18 @@ from opconform.engine.controller import Controller
 from opconform.engine.messages import Delivery
 from opconform.engine.suite import DELIVERY, ORDER, Suite
 from opconform.engine.worker import Worker
+from opconform.harness.errors import BenchError
 from opconform.pytest_plugin import DRIVER, SUITE
+
+_RESTARTS_PER_WORKER = 4
+_ASK_VERSION = """
+from importlib import metadata
+channel.send(next((found.version for found in metadata.distributions(name="opconform")), None))
+"""
+
+
+def _is_remote(spec: Any) -> bool:
+    return bool(not spec.popen or spec.chdir or spec.via)
 
 
 class Driver:
@@ -28,6 +39,10 @@ class Driver:
     def pytest_configure(self, config: pytest.Config) -> None:
         self._config = config
         config.option.maxschedchunk = 1  # Keep to the plan's order, which --time relies on.
+        if (
+            self._workers and config.option.maxworkerrestart is None
+        ):  # With --tx, xdist would restart them for ever.
+            config.option.maxworkerrestart = _RESTARTS_PER_WORKER * self._workers
         if not self._workers:
             config.pluginmanager.register(Suite(Worker(self.order, self.controller.benches)), SUITE)
 
@@ -36,10 +51,24 @@ class Driver:
         self._session = session
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        """xdist can hang on a worker that lacks pytest, and another opconform would build other cases."""
+        if not _is_remote(gateway.spec):
+            return
+        ours, theirs = self.order.versions["opconform"], gateway.remote_exec(_ASK_VERSION).receive()
+        if theirs != ours:
+            gateway.exit()
+            lack = f"has opconform {theirs}" if theirs else "has no opconform"
+            problem = (
+                f"the worker {gateway.spec} {lack}; install {ours} there, and name its Python with //python="
+            )
+            self.controller.bench_error = self.controller.bench_error or problem
+            raise BenchError(problem)
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         spec = node.gateway.spec
-        remote = bool(not spec.popen or spec.chdir or spec.via)
-        node.workerinput[ORDER] = (msgspec.msgpack.encode(self.order), remote, not spec.socket)
+        node.workerinput[ORDER] = (msgspec.msgpack.encode(self.order), _is_remote(spec), not spec.socket)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:

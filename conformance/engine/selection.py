@@ -1,5 +1,6 @@
 """From selected cases to the chunks that are still to do."""
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -9,9 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from opconform.engine.messages import Chunk
+from opconform.generators.spec import parse_case_id
 from opconform.harness.bench import Setup
 from opconform.harness.errors import UsageError
-from opconform.harness.run_folder import RunInfo, read_results
+from opconform.harness.failure_folder import folder_name
+from opconform.harness.result import Outcome
+from opconform.harness.run_folder import FAILURES, RunInfo, RunWriter, read_results
 
 Tally = Counter[tuple[int, str, bool]]
 
@@ -24,7 +28,6 @@ _SAME_ON_RESUME = {
     "selection": "plan",
     "setups": "set-up",
     "builds": "compiler build",
-    "versions": "version of a tool",
     "known_faults": "set of known faults",
     "claims": "--claims",
 }
@@ -50,6 +53,18 @@ def check_same_run(folder: Path, earlier: RunInfo, wanted: RunInfo) -> None:
     for field, what in _SAME_ON_RESUME.items():
         if getattr(earlier, field) != getattr(wanted, field):
             raise UsageError(f"cannot resume {folder}: it was started with another {what}")
+    for tool, version in wanted.versions.items():  # A twin that was dead at either time tells none.
+        if earlier.versions.get(tool, version) != version:
+            raise UsageError(f"cannot resume {folder}: it was started with another version of {tool}")
+
+
+def forget_errors(writer: RunWriter) -> None:
+    """A bench's error says nothing about its case, which is therefore still to do."""
+    folder = writer.folder
+    if errors := [result for result in read_results(folder) if result.outcome is Outcome.ERROR]:
+        for result in errors:
+            shutil.rmtree(folder / FAILURES / folder_name(result), ignore_errors=True)
+        writer.rewrite(result for result in read_results(folder) if result.outcome is not Outcome.ERROR)
 
 
 def recorded(folder: Path, setups: Sequence[Setup]) -> tuple[dict[str, set[int]], Tally]:
@@ -63,6 +78,21 @@ def recorded(folder: Path, setups: Sequence[Setup]) -> tuple[dict[str, set[int]]
             done.setdefault(record.case, set()).add(number)
         tally[number + len(setups) * bool(record.confirms), record.outcome, record.known] += 1
     return done, tally
+
+
+def coverage(ids: Sequence[str], done: dict[str, set[int]], setups: int) -> str:
+    """What a run that ran out of time has covered, on all of its set-ups."""
+    operators: dict[str, bool] = {}
+    limits: list[bool] = []
+    for case in ids:
+        if "+" not in case:  # Sequences come last, and their operators have cases of their own.
+            spec, covered = parse_case_id(case), len(done.get(case, ())) == setups
+            operators[spec.ops[0]] = operators.get(spec.ops[0], False) or covered
+            limits += [covered] if "limit" in spec.tags else []
+    return (
+        f"{sum(operators.values())} of {len(operators)} operators "
+        f"and {sum(limits):,} of {len(limits):,} cases at limits"
+    )
 
 
 def make_chunks(

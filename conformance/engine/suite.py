@@ -7,7 +7,7 @@ import pytest
 
 from opconform.engine.messages import Delivery, Order
 from opconform.engine.worker import Worker
-from opconform.harness.isolation import die_with_parent
+from opconform.harness.isolation import collect_garbage_seldom, die_with_parent
 from opconform.pytest_plugin import SUITE
 
 ORDER = DELIVERY = "opconform"
@@ -63,6 +63,7 @@ class Suite:
 def serve(config: pytest.Config) -> None:
     """Make this xdist worker judge what the controller ordered."""
     packed, remote, has_own_parent = config.workerinput[ORDER]  # type: ignore[attr-defined]
+    collect_garbage_seldom()
     if has_own_parent:
         die_with_parent()
     worker = Worker(msgspec.msgpack.decode(packed, type=Order), remote=remote)

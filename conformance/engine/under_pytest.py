@@ -2,6 +2,7 @@
 
 import io
 import shlex
+import sys
 from contextlib import ExitStack
 from typing import Any
 
@@ -50,6 +51,10 @@ class _Closing:
             status = 3 if isinstance(error, BenchError) else 2
         if not self._driver.stopped:
             session.exitstatus = status
+
+    def pytest_unconfigure(self) -> None:
+        if not self._text.getvalue() and (problem := self._driver.controller.bench_error):
+            print(f"opconform: {problem}", file=sys.stderr)  # No session began, so it has no summary.
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("opconform")

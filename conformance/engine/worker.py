@@ -1,9 +1,11 @@
 """Judges chunks of cases, and packs their records and failure folders for the controller."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -71,18 +73,21 @@ class Worker:
                 structs.replace(setup, options={name: local.get(v, v) for name, v in setup.options.items()})
                 for setup in order.setups
             ]
-            self._benches = self._stack.enter_context(open_benches(setups, order.config, prove=False))
+            opened = self._stack.enter_context(open_benches(setups, order.config, prove=False))
+            # Evidence names the user's files, not this machine's copies.
+            self._benches = [replace(b, setup=setup) for b, setup in zip(opened, order.setups, strict=True)]
         for name, build in {bench.setup.compiler: bench.compiler.build for bench in self._benches}.items():
             if build != order.builds[name]:
                 raise BenchError(f"a worker has another build of {name}: {build}, not {order.builds[name]}")
         for bench in self._benches:
             prove_bench(bench)
+        gc.freeze()  # What exists now lasts, and need not be searched again.
         self._ready = True
 
     def pack(self, trial: Trial, setup: int, delivery: Delivery) -> None:
         """Complete the trial's record, and add all but its line to `delivery`."""
         result = trial.result
-        self._known.mark(result)
+        self._known.mark_trial(trial)
         for claims in self._claims:
             if verdict := claims.verdict(trial.case.graph, result.facts, result.npu):
                 result.claims[claims.name] = verdict

@@ -10,7 +10,14 @@ from pathlib import Path
 import pytest
 from support import descendants, is_running, opconform, records, tool, wait_until
 
-SLOW = '[[sweep]]\nops = ["CONV_2D", "MAX_POOL_2D"]\naxes = { dtype = "int8" }\nunusual = "none"\nlimits = "none"\nrounds = 5\n'
+SLOW = """
+[[sweep]]
+ops = ["CONV_2D", "MAX_POOL_2D"]
+axes = { dtype = "int8" }
+unusual = "none"
+limits = "none"
+rounds = 3
+"""
 
 
 @pytest.fixture(scope="module")

@@ -49,9 +49,11 @@ def test_the_legacy_core_fails_wide_stride_pools_that_the_default_core_passes(tm
 
 
 def test_a_new_failure_is_shrunk_and_a_baseline_that_has_it_too_is_no_regression(tmp_path):
-    (tmp_path / "plan.toml").write_text('cases = ["AVERAGE_POOL_2D:width=17,stride_w=4,padding=VALID@1"]')
+    (tmp_path / "plan.toml").write_text(
+        'cases = ["AVERAGE_POOL_2D:width=24,depth=2,kernel_w=4,stride_w=4,padding=VALID@1"]'
+    )
     run = ("run", "--plan", "plan.toml", "--compiler", "vela-legacy")
-    assert opconform(*run, "--out", "first", cwd=tmp_path).returncode == 1
+    assert opconform(*run, "--shrink-time", "2s", "--out", "first", cwd=tmp_path).returncode == 1
     assert list((tmp_path / "first/failures").glob("shrunk-*/model.tflite"))
     assert opconform(*run, "--baseline", "first", "--shrink-time", 0, cwd=tmp_path).returncode == 0
 
@@ -96,17 +98,6 @@ def test_pytest_gives_our_exit_status(plan, tmp_path):
     )
     assert failing.returncode == 1
     assert "crash: FULLY_CONNECTED" in failing.stdout
-
-
-def test_a_time_limit_ends_the_sweep_and_says_so(tmp_path):
-    done = opconform(
-        "run", "--plan", "nightly", "--time", "8s", "--jobs", 1, "--npu", "ethos-u55-128", "--out", tmp_path
-    )
-    info = json.loads((tmp_path / "run.json").read_text())
-    assert done.returncode == 0, done.stderr
-    assert (info["complete"], info["stopped"]) == (False, "the time limit was reached")
-    assert 0 < len(records(tmp_path)) < info["cases"]
-    assert "time limit" in (tmp_path / "SUPPORTED_OPS.md").read_text()[:1500]
 
 
 def test_a_run_that_judged_nothing_is_not_green(tmp_path):

@@ -14,6 +14,8 @@ from opconform.harness.judge import judge
 from opconform.setups.config import load_config
 from opconform.setups.targets import fixed_npu, open_target
 
+CASES = 40
+
 
 def lab(entry, **keys):
     return bench_on("lab", {"boards": {"lab": entry | keys}}, compiler="tflm")
@@ -123,11 +125,12 @@ def test_qemus_own_gdb_server_serves_as_a_boards(qemu, tmp_path):
     files = [SOURCES / "corstone300.ld", tmp_path / "main.c", PORTABLE / "opconform_runner.c"]
     flags = [*FLAGS, "-mgeneral-regs-only", "-nostartfiles"]
     subprocess.run([GCC, *flags, "-T", *files, "-o", tmp_path / "runner.elf"], check=True)
+    machine = ["-M", "mps3-an547", "-S", "-display", "none", "-nic", "none"]
     entry = {
         "npu": "ethos-u55-128",
         "firmware": str(tmp_path / "runner.elf"),
         "gdb": f"{tmp_path}/gdb",
-        "server": f"{qemu} -M mps3-an547 -S -display none -nic none -gdb unix:{tmp_path}/gdb,server,nowait".split(),
+        "server": [qemu, *machine, "-gdb", f"unix:{tmp_path}/gdb,server,nowait"],
         "load": ["load", "monitor system_reset"],
         "reset": ["load", "monitor system_reset"],
     }
@@ -135,35 +138,33 @@ def test_qemus_own_gdb_server_serves_as_a_boards(qemu, tmp_path):
         assert outcomes(judge_native(bench, COPY, "__builtin_trap();", COPY)) == ["pass", "fault", "pass"]
 
 
-def start_run(tmp_path, config, target):
+def start_run(tmp_path, config, target, *more):
     (tmp_path / "opconform.toml").write_text(tomli_w.dumps(config))
-    words = [
-        "run",
-        "--target",
-        target,
-        "--compiler",
-        "tflm",
-        "--op",
-        "MUL",
-        "--shrink-time",
-        "0",
-        "--out",
-        "out",
-    ]
+    (tmp_path / "plan.toml").write_text(
+        f"cases = {[f'MUL:height=16,width=16@{seed}' for seed in range(CASES)]}"
+    )
+    words = f"run --plan plan.toml --target {target} --compiler tflm --out out".split()
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "process_group": 0}
-    return subprocess.Popen([sys.executable, "-m", "opconform", *words], cwd=tmp_path, **options)
+    return subprocess.Popen([sys.executable, "-m", "opconform", *words, *more], cwd=tmp_path, **options)
 
 
 def test_losing_the_last_board_ends_the_run_with_its_first_cause_and_the_results_so_far(plug_in, tmp_path):
     board, entry = plug_in()
     run = start_run(tmp_path, {"boards": {"lab": entry}}, "lab")
-    wait_until(lambda: board.cases > 20 or run.poll() is not None)
+    wait_until(lambda: board.cases > 12 or run.poll() is not None)
     board.mishaps = ["dies"]
     printed = run.communicate()[0]
     assert run.returncode == 3, printed
     assert "no board is left; lab: " in printed
     assert "GDB server" in printed
-    assert "pass" in [record["outcome"] for record in records(tmp_path / "out")]
+    assert {record["outcome"] for record in records(tmp_path / "out")} - {"error"} == {"pass"}
+
+    board.is_dead = False
+    resumed = start_run(tmp_path, {"boards": {"lab": entry}}, "lab", "--resume")
+    assert (resumed.communicate()[0].count("INCOMPLETE"), resumed.returncode) == (0, 0)
+    results = records(tmp_path / "out")
+    assert [record["outcome"] for record in results] == ["pass"] * len({r["case"] for r in results})
+    assert (len(results), list(tmp_path.glob("out/failures/*"))) == (CASES, [])
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

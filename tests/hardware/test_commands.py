@@ -43,6 +43,17 @@ def test_doctor_says_how_to_mend_a_lack(tmp_path):
     assert "no-such-qemu is not installed; on Debian or Ubuntu: apt install qemu-system-arm" in result.stdout
 
 
+def test_a_failure_on_the_confirming_target_alone_is_a_disagreement_and_fails_the_run(stand_in, tmp_path):
+    stand_in.write_text("\n\nwrong dump\n")  # The known-answer case boots before and after the sweep.
+    (tmp_path / "plan.toml").write_text('cases = ["CONV_2D:height=16,width=16@1"]')
+    done = opconform("run", "--plan", "plan.toml", "--confirm-on", "fvp", "--out", "out", cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    found = [(r["target"], r["outcome"], r["flaky"]) for r in records(tmp_path / "out")]
+    assert found == [("sim", "pass", False), ("fvp", "mismatch", True)]
+    assert "pass on sim, mismatch on fvp" in done.stdout
+    assert list(tmp_path.glob("out/failures/*/target.log"))
+
+
 def test_the_stand_in_is_never_presented_as_an_fvp(stand_in):
     with bench_on("fvp", {"fvp": {"wrapper": ["env"], "environment": {"A": "b"}}}) as bench:
         (trial,) = judge([copying()], [bench])

@@ -83,7 +83,8 @@ def main():
         time.sleep(max(0, began + arguments.timelimit - time.monotonic()))
         print("Info: Simulation is stopping. Reason: CPU time has been exceeded.")
         return
-    Path(file).write_bytes(booted.dump[:-1] if mishap == "short dump" else booted.dump)
+    dumps = {"short dump": booted.dump[:-1], "wrong dump": booted.dump[::-1]}
+    Path(file).write_bytes(dumps.get(mishap, booted.dump))
     print("Info: /OSCI/SystemC: Simulation stopped by user.")
 
 
