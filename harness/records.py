@@ -1,15 +1,14 @@
 """Results in a form so small that a million fit in memory: whatever repeats is stored once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from itertools import chain, repeat
-from typing import Any, TypeVar
+from sys import intern
+from typing import Any
 
 from msgspec import Struct
 
 from opconform.harness.patterns.traits import traits_of
 from opconform.harness.result import FAILURES, Outcome, Result
-
-T = TypeVar("T", bound=Hashable)
 
 
 class Node(Struct, gc=False):
@@ -72,12 +71,19 @@ def by_size(record: Record) -> tuple[Any, ...]:
     return (len(record.nodes), record.size, record.case, record.layer or 0, *where)
 
 
+class _Pool(dict[Any, Any]):
+    """Gives the first value that was equal to the one asked for."""
+
+    def __missing__(self, value: Any) -> Any:
+        self[value] = value
+        return value
+
+
 class Condenser:
     """Turns results into records that share their common parts."""
 
     def __init__(self) -> None:
-        self._shared: dict[Any, Any] = {}
-        self._values: dict[Any, Any] = {}
+        self._share: Callable[[Any], Any] = _Pool().__getitem__
         self._options: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
         self._cases: dict[tuple[str, int | None, int], Record] = {}
 
@@ -115,10 +121,6 @@ class Condenser:
             self._cases[key] = record
         return record
 
-    def _share(self, value: T) -> T:
-        shared: T = self._shared.setdefault(value, value)
-        return shared
-
     def _nodes(self, result: Result) -> tuple[Node, ...]:
         """A node takes the next parameters for its operator. One operator with its helpers is one node."""
         if len(result.params) == 1 < len(result.ops) and (op := result.params[0].get("op")) in result.ops:
@@ -134,8 +136,7 @@ class Condenser:
 
     def _node(self, op: Any, facts: dict[str, Any], axes: dict[str, Any]) -> Node:
         traits = traits_of(facts, axes)
-        share = self._values.setdefault
-        values = tuple([share(v, v) if type(v) is str else v for v in traits.values()])
+        values = tuple([intern(v) if type(v) is str else v for v in traits.values()])
         dtype = str(facts.get("dtype") or axes.get("dtype") or "other")
         return Node(self._share(op), self._share(dtype), self._share(tuple(traits)), values)
 

@@ -95,8 +95,9 @@ def failure_finding(
 def symptoms(records: Sequence[Record]) -> Iterable[str]:
     wrong = [record for record in records if record.outcome is Outcome.MISMATCH]
     if sizes := [record.max_diff for record in wrong if record.max_diff]:
-        bias = {r.reason.rpartition(", ")[2] if ", all " in r.reason else "" for r in wrong}
-        yield f"off by up to {max(sizes):.6g}" + (f", {min(bias)}" if len(bias) == 1 and min(bias) else "")
+        bias = {r.reason.partition(";")[0].rpartition(", ")[2] if ", all " in r.reason else "" for r in wrong}
+        largest = f"{max(sizes):,}" if isinstance(max(sizes), int) else f"{max(sizes):.6g}"
+        yield f"off by up to {largest}" + (f", {min(bias)}" if len(bias) == 1 and min(bias) else "")
     elif wrong:
         yield wrong[0].reason
     if flaky := sum(record.flaky for record in records):

@@ -186,6 +186,11 @@ def _flat(cases: Iterable[list[Record]]) -> list[Record]:
     return [record for records in cases for record in records]
 
 
-def _parts(record: Record) -> set[Chain]:
-    ops = [node.op for node in record.nodes]
-    return {*zip(ops), *pairwise(ops)}
+def _parts(record: Record) -> frozenset[Chain]:
+    """Its operators, and each two that follow each other."""
+    return _parts_of(*[node.op for node in record.nodes])
+
+
+@lru_cache(maxsize=2**15)
+def _parts_of(*ops: str) -> frozenset[Chain]:
+    return frozenset({*zip(ops), *pairwise(ops)})

@@ -1,9 +1,10 @@
 """The traits of many nodes as a matrix, in which every candidate condition is counted at once."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,10 @@ class Table:
         self._starts = [0]
         columns, seen = [], set()
         for trait, column in sorted(trait_columns(nodes).items(), key=lambda item: _rank(item[0])):
-            values, ordered = in_order(set(column))
-            if len(values) < 2 or not usable(trait) or (not ordered and len(values) > _MOST_CATEGORIES):
+            if len(distinct := set(column)) < 2 or not usable(trait):
+                continue
+            values, ordered = in_order(distinct)
+            if not ordered and len(values) > _MOST_CATEGORIES:
                 continue
             code_of = {value: code for code, value in enumerate(values)}
             codes = np.fromiter(map(code_of.__getitem__, column), np.int32, len(column))
@@ -144,33 +147,36 @@ class Table:
 
 def in_order(values: set[Any]) -> tuple[list[Any], bool]:
     """The values with None first, and whether the rest are numbers."""
-    ordered = all(value is None or type(value) in (int, float) for value in values)
-    return sorted(values, key=lambda v: (v is not None, (v or 0) if ordered else _natural(v))), ordered
+    present = values - {None}
+    ordered = set(map(type, present)) <= {int, float}
+    return [None] * (None in values) + sorted(present, key=None if ordered else _natural), ordered
 
 
 def trait_columns(nodes: Sequence[Node]) -> dict[str, Sequence[Any]]:
     """Each trait's value in each node; None where a node lacks it."""
-    layouts = {id(node.names): node.names for node in nodes}
-    names = sorted({name for layout in layouts.values() for name in layout})
-    places = {key: [_place(layout, name) for name in names] for key, layout in layouts.items()}
+    by_layout: dict[int, list[int]] = defaultdict(list)
+    for row, node in enumerate(nodes):
+        by_layout[id(node.names)].append(row)
+    names = sorted({name for rows in by_layout.values() for name in nodes[rows[0]].names})
+    places = {name: place for place, name in enumerate(names)}
     matrix = np.empty((len(nodes), len(names)), object)
-    for key, place in places.items():
-        rows = [row for row, node in enumerate(nodes) if id(node.names) == key]
-        values = [value for row in rows for value in (*nodes[row].values, None)]
-        matrix[rows] = np.fromiter(values, object, len(values)).reshape(len(rows), -1)[:, place]
+    for rows in by_layout.values():
+        own = [places[name] for name in nodes[rows[0]].names]
+        values = np.fromiter(
+            chain.from_iterable([nodes[row].values for row in rows]), object, len(rows) * len(own)
+        )
+        matrix[np.ix_(rows, own)] = values.reshape(len(rows), len(own))
     return dict(zip(names, matrix.T.tolist(), strict=True))
 
 
-def _place(layout: tuple[str, ...], name: str) -> int:
-    return layout.index(name) if name in layout else len(layout)
-
-
+@lru_cache(maxsize=4096)
 def _rank(trait: str) -> tuple[float, int, str]:
     """A trait may be prefixed with the position of its operator in a sequence, as in `1:rank`."""
     plain = re.sub(r"^\d+:", "", trait)
     return suspicion(plain), _RANKS.get(plain, len(_RANKS)), trait
 
 
+@lru_cache(maxsize=4096, typed=True)
 def _natural(value: Any) -> tuple[list[int], str]:
     """A key that puts int8 and uint8 before int16."""
     return [int(digits) for digits in re.findall(r"\d+", str(value))], str(value)

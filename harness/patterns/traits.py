@@ -5,6 +5,7 @@ written as a rule. One that only the generator knows is named `axis:NAME`.
 """
 
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from math import frexp, prod
 from typing import Any
 
@@ -157,6 +158,7 @@ def suspicion(trait: str) -> float:
     return 0.2 if trait.startswith("max(") else 0.0
 
 
+@lru_cache(maxsize=4096)
 def is_incidental(trait: str) -> bool:
     """Whether it says how much or what data a case has. More data shows any fault more often."""
     sized = "shape" in trait and trait not in _TELLING_SHAPES and trait not in _STRUCTURAL_SHAPES
