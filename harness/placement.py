@@ -7,12 +7,16 @@ from opconform.harness.interfaces import Artifact, Cause, CpuOperator, Failure
 from opconform.harness.tflite import ModelError, read_model
 
 NO_REASON = "the compiler gave no reason"
+ANY_OPERATOR = ""
 
 
 def tflite_artifact(
     source: Graph, data: bytes, log: str = "", reason_for: Callable[[str], str | None] = lambda name: None
 ) -> Artifact | Failure:
-    """The artifact for a compiler's output. `reason_for` takes the name of an operator's output."""
+    """The artifact for a compiler's output.
+
+    `reason_for` is asked with the names of an operator's outputs, then its own, then `ANY_OPERATOR`.
+    """
     try:
         compiled = read_model(data)
     except ModelError as error:
@@ -34,7 +38,7 @@ def tflite_artifact(
         if position is not None:
             del unmatched[position]
             names += twins[position]
-        reason = next(filter(None, map(reason_for, names)), NO_REASON)
+        reason = next(filter(None, map(reason_for, [*names, operator.name, ANY_OPERATOR])), NO_REASON)
         cpu_operators.append(CpuOperator(position, operator.name, reason))
     placement = "npu" if not on_cpu else "mixed" if compiled.is_compiled else "cpu"
     metrics = {"flash_bytes": len(data), "arena_bytes": _arena_bytes(compiled)}

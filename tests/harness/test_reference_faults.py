@@ -107,8 +107,8 @@ def narrow_bias(single, tensor):
 @proves("old-sum-is-wrong")
 def old_sum(single, tensor):
     inputs = [tensor("x", [1, 2], "int8"), Tensor("axes", (1,), "int32", data=np.int32(1).tobytes())]
-    case = single("SUM", inputs, tensor("y", [1], "int8", 2), {"keep_dims": False}, [[-10, -30]])
-    return "litert@1.2.0", case, [-20]
+    case = single("SUM", inputs, tensor("y", [1], "int8"), {"keep_dims": False}, [[100, 100]])
+    return "litert@1.2.0", case, [127]
 
 
 @proves("old-batch-matmul-misreads-a-transposed-operand")
@@ -119,12 +119,9 @@ def old_batch_matmul(single, tensor):
 
 @proves("runtime-fully-connected-has-one-scale")
 def one_scale(single, tensor):
-    inputs = [tensor("x", [1, 1], "int8"), tensor("w", [2, 1], "int8", [1, 2], values=[3, 3]), None]
-    return (
-        "tflite-runtime",
-        single("FULLY_CONNECTED", inputs, tensor("y", [1, 2], "int8"), {}, [[5]]),
-        [15, 30],
-    )
+    inputs = [tensor("x", [1, 1, 1], "int8"), tensor("w", [2, 1], "int8", [1, 2], values=[3, 3]), None]
+    case = single("FULLY_CONNECTED", inputs, tensor("y", [1, 1, 2], "int8"), {"keep_num_dims": True}, [[5]])
+    return "tflite-runtime", case, [15, 30]
 
 
 @proves("runtime-reverses-one-axis")

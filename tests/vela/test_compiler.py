@@ -159,6 +159,21 @@ def test_each_cpu_operator_has_its_reason_without_names(vela, case, core):
     assert not any(tensor.name in reason for tensor in floats.graph.tensors)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("CONV_2D:stride_h=4,height=9,activation=RELU6", "stride"),
+        ("ADD:dtype=float32,activation=RELU", "float"),
+        ("READ_VARIABLE", "unsupported optype"),
+        ("RESIZE_BILINEAR:sampling=half_pixel_centers,factor_h=1,factor_w=1", "half pixel centers"),
+    ],
+)
+def test_a_reason_is_found_where_regor_names_another_tensor_or_none(vela, case, text, words):
+    (artifact,) = vela().compile([case(text)])
+    assert artifact.cpu_operators
+    assert all(words in cpu.reason.lower() for cpu in artifact.cpu_operators), artifact.log
+
+
 def test_only_a_statement_of_invalidity_is_taken_as_one(vela, case):
     invalid = case("SOFTMAX")
     invalid.graph.operators[0].options["beta"] = -1.0

@@ -4,12 +4,18 @@ import re
 from collections.abc import Sequence
 
 from opconform.harness.interfaces import Cause
+from opconform.harness.placement import ANY_OPERATOR
 
 _REGOR = re.compile(
-    r"^Warning \(supported operators\).*?ofm: ?(?P<tensor>.*)"
+    r"^Warning \(supported operators\)(?: operator: ?(?P<operator>\w+))?.*?ofm: ?(?P<tensor>.*)"
     r"(?P<reason>(?:\n(?!Warning|CPU performance).+)*)",
     re.MULTILINE,
 )
+# Regor prints these constraints with no heading, so they name neither operator nor tensor.
+_REGOR_BARE = {
+    "RESIZE_BILINEAR": re.compile(r"^IF not \(IFM H == IFM W == 1\).*(?:\n +.+)*", re.MULTILINE),
+    ANY_OPERATOR: re.compile(r"^Quantization scale of any tensor must be positive", re.MULTILINE),
+}
 _LEGACY = re.compile(
     r"^(?:Warning|Info): [^'\n]*'(?P<tensor>.*)'(?=[^'\n]*$)(?P<verdict>.*(?:CPU|asymmetric weights).*)"
     r"(?P<rule>(?:\n +.+)*)",
@@ -31,11 +37,16 @@ _QUOTED = re.compile(r" ?(?<![\w\[])'[^'\n]*'")
 
 
 def cpu_reasons(log: str, names: Sequence[str] = ()) -> dict[str, str]:
-    """Vela's reason, by the name of the operator's output tensor. It mentions none of the `names`."""
-    reasons = {}
+    """Vela's reasons, under the keys that `tflite_artifact` asks for. They mention none of the `names`."""
+    if not log:
+        return {}
+    unheaded = _REGOR.sub("", log)
+    reasons = {key: found[0] for key, bare in _REGOR_BARE.items() if (found := bare.search(unheaded))}
     for match in _REGOR.finditer(log):
         name = match["tensor"].strip()
         name = name[1:-1] if name.startswith("'") else name
+        if name.startswith("placeholder-for-") and match["operator"]:  # It has no output.
+            name = match["operator"]
         reasons[name] = match["reason"].replace("\nReason:", "\n  ")
         reasons.setdefault(name.removesuffix("_act"), reasons[name])  # The tensor before a fused activation.
     for match in _LEGACY.finditer(log):
