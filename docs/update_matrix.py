@@ -11,8 +11,8 @@ from opconform.reports.report import load_report
 from opconform.reports.write import write_reports
 
 DOCS = Path(__file__).parent
-SHOWN = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED AVERAGE_POOL_2D MAX_POOL_2D ADD MUL MEAN SOFTMAX"
-SHOWN += " LOGISTIC RESIZE_BILINEAR CONCATENATION RESHAPE PAD GATHER"
+SHOWN = """CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED AVERAGE_POOL_2D MAX_POOL_2D ADD MUL MEAN
+    SOFTMAX LOGISTIC TANH QUANTIZE RESIZE_BILINEAR CONCATENATION RESHAPE PAD GATHER"""
 KEEP_ROWS = """names => {
     const rows = [...document.querySelectorAll("#matrix tbody tr")];
     const hidden = rows.filter(row => !names.includes(row.firstChild.textContent));
@@ -28,8 +28,8 @@ def photograph(page_file: Path, picture: Path) -> None:
         browser = playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking"]
         )
-        page = browser.new_page(viewport={"width": 1100, "height": 600})
-        page.goto(page_file.as_uri() + "#setup=2")
+        page = browser.new_page(viewport={"width": 1200, "height": 600})
+        page.goto(page_file.as_uri())
         page.wait_for_selector("#matrix")
         page.evaluate(KEEP_ROWS, SHOWN.split())
         page.add_style_tag(content="main { padding-bottom: 0 }")

@@ -77,7 +77,7 @@ def failure_finding(
     records = group.records
     place = where_unless_everywhere(records, sheets) if sole_compiler else [where(records, sheets)]
     details = [extent(group), *symptoms(records), *place, *_second_opinions(group, sheets)]
-    label, quote = group.outcomes, next((r.reason for r in records if r.outcome is not Outcome.MISMATCH), "")
+    label, quote = group.outcomes, "" if group.outcome is Outcome.MISMATCH else group.smallest.reason
     if group.known_fault:
         label = f"known {label}"
         quote = f"{group.known_fault}: {known_reasons.get(group.known_fault, quote)}"

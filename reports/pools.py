@@ -35,7 +35,7 @@ class Pool:
         if not self.differing:
             return ""
         cases = counted(self.differing, "case")
-        return f"These NPUs differ in {cases}, where the worst result counts. index.html shows each NPU."
+        return f"These NPUs differ in {cases}, where the worst result counts."
 
 
 def alike(sheets: Sequence[Sheet]) -> list[list[Sheet]]:

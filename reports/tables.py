@@ -12,7 +12,7 @@ from opconform.reports import audit
 from opconform.reports.columns import target_meaning
 from opconform.reports.findings import Finding, Section, portable_command
 from opconform.reports.limits import Limit
-from opconform.reports.matrix import Cell
+from opconform.reports.matrix import Cell, Matrix
 from opconform.reports.remarks import remarks, tally
 from opconform.reports.report import Report
 from opconform.reports.sheet import Sheet, row_of, title_of
@@ -70,10 +70,7 @@ def _setup(report: Report, sheet: Sheet) -> dict[str, Any]:
         "target_meaning": target_meaning(column.target),
         "uses_npu": sheet.uses_npu,
         "tolerance": sheet.contract,
-        "cells": [
-            {"operator": row, "type": dtype, "status": cell.status, "text": cell.text, **_counts(cell)}
-            for (row, dtype), cell in report.matrices[sheet].items()
-        ],
+        "cells": cell_entries(report.matrices[sheet]),
         "operators": {
             row: {
                 "summary": tally(sheet, sheet.by_row[row]),
@@ -85,6 +82,13 @@ def _setup(report: Report, sheet: Sheet) -> dict[str, Any]:
             if row in sheet.by_row
         },
     }
+
+
+def cell_entries(matrix: Matrix) -> list[dict[str, Any]]:
+    return [
+        {"operator": row, "type": dtype, "status": cell.status, "text": cell.text, **_counts(cell)}
+        for (row, dtype), cell in matrix.items()
+    ]
 
 
 def _limit(limit: Limit) -> dict[str, Any]:

@@ -80,7 +80,10 @@ def describe(patterns: Sequence[Pattern]) -> str:
         subjects += " in a sequence"
     if first.rule:
         nodes = [run[-1] for p in patterns for record in p.records if (run := p.nodes_in(record))]
-        return f"{subjects} with {', '.join(_as_seen(term, nodes) for term in first.rule)}"
+        terms = [_as_seen(term, nodes) for term in first.rule]
+        if len(terms) == 1 and terms[0].startswith("no "):
+            return f"{subjects} without {terms[0].removeprefix('no ')}"
+        return f"{subjects} with {', '.join(terms)}"
     alone = len({record.name for pattern in patterns for record in pattern.records}) == 1
     return f"{subjects}, {'one case' if alone else _how_many(first)}"
 

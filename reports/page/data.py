@@ -17,7 +17,7 @@ from opconform.reports.findings import Finding, command_for
 from opconform.reports.matrix import MEANINGS, marks_used, row_meaning
 from opconform.reports.report import Report
 from opconform.reports.sheet import Sheet, title_of, title_parts
-from opconform.reports.tables import finding_entry, matrix_document
+from opconform.reports.tables import cell_entries, finding_entry, matrix_document
 
 _LARGEST_EXACT = 2**53
 
@@ -36,6 +36,16 @@ def page_data(report: Report) -> dict[str, Any]:
         entry.update(findings=[_finding(f, positions) for f in section.findings], alarming=section.alarming)
     return document | {
         "failures": [_finding(finding, positions) for finding in report.failures],
+        "failures_of": [[_finding(f, positions) for f in report.failures_of(row)] for row in report.rows],
+        "pools": [
+            {
+                "parts": title_parts(sheets := [sheet for pool in same for sheet in pool.sheets]),
+                "setups": list(map(report.sheets.index, sheets)),
+                "cells": cell_entries(same[0].matrix),
+                "note": same[0].note,
+            }
+            for same in merge_equal(report.pools, lambda pool: pool.matrix)
+        ],
         "meanings": MEANINGS,
         "marks": marks_used(report.matrices.values()),
         "targets": {state["target"]: target_meaning(state["target"]) for state in states.table},
@@ -61,7 +71,6 @@ def page_data(report: Report) -> dict[str, Any]:
 def _finding(finding: Finding, positions: dict[str, int]) -> dict[str, Any]:
     return finding_entry(finding) | {
         "replay": finding.command,
-        "operators": finding.operators,
         "known": finding.records[0].known_fault is not None,
         "cases": sorted({positions[record.name] for record in finding.records}),
     }

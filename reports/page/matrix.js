@@ -2,7 +2,7 @@
 
 function matrixView(settings) {
   const setups = chosenSetups(settings);
-  const columns = data.columns
+  const columns = (settings.setup ? data.columns : data.pools)
     .map((column) => ({ ...column, setups: column.setups.filter((setup) => setups.includes(setup)) }))
     .filter((column) => column.setups.length)
     .map((column) => matrixColumn(column, settings))
@@ -28,13 +28,14 @@ function matrixView(settings) {
     narrowed
       ? el("p", {}, el("a", { href: changed({ view: "cases" }) }, counted(matching.length, "case")), " match.")
       : totals(setups),
-    rows.length ? card(heat) : quiet("No operator matches."),
     legend(),
+    columns.map((column) => column.note && quiet(column.note)),
+    rows.length ? card(heat) : quiet("No operator matches."),
   ];
 }
 
 function matrixColumn(column, settings) {
-  const cells = data.setups[column.setups[0]].cells;
+  const cells = column.cells ?? data.setups[column.setups[0]].cells;
   const byKey = new Map(cells.map((cell) => [`${cell.operator} ${cell.type}`, cell]));
   const types = data.types.filter((type) => cells.some((cell) => cell.type === type));
   return {
@@ -47,8 +48,9 @@ function matrixColumn(column, settings) {
 function matrixCell(column, cell) {
   if (!cell) return el("span", { title: "not tested" }, "·");
   const counts = OUTCOMES.filter((outcome) => cell[outcome]).map((outcome) => `${number(cell[outcome])} ${outcome}`);
-  const setup = data.columns.length > 1 ? column.setups.join("-") : view().setup;
-  return heatCell(cell.status, cell.text, cell.pass / cell.cases, {
+  const setup = data.pools.length > 1 || view().setup ? column.setups.join("-") : "";
+  const share = cell.status === "wrong" ? cell.mismatch + cell.crash + cell.fault : cell.pass;
+  return heatCell(cell.status, cell.text.replace(" of ", "/"), share / cell.cases, {
     href: address({ view: "operator", op: cell.operator, type: cell.type, setup }),
     title: `${cell.operator}, ${cell.type}: ${counts.join(", ")}`,
   });
@@ -67,7 +69,7 @@ function totals(setups) {
     [sum("disputed"), "disputed by the references", "disputed"],
     [sum("error"), "bench errors", "error"],
   ].filter(([count], position) => count || !position);
-  const faults = `wrong${sum("known") ? `, ${number(sum("known"))} of them known` : ""}`;
+  const faults = `wrong or crashing${sum("known") ? `, ${number(sum("known"))} of them known` : ""}`;
   return el("div", { class: "tiles" },
     tiles.map(([count, caption, outcome]) => tile(number(count), caption, elsewhere({ view: "cases", outcome }))),
     tile(number(wrong), faults, elsewhere({ view: "failures" }), wrong));

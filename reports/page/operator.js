@@ -5,17 +5,17 @@ const MOST_GRID_VALUES = 40;
 function operatorView(settings) {
   const { op } = settings;
   if (!data.rows.includes(op)) return quiet("No such operator was tested.");
-  const holdsIt = (at) => rowOf(at) === op;
-  const faults = data.failures.filter((finding) => finding.operators.includes(op) || finding.cases.some(holdsIt));
+  const faults = data.failures_of[data.rows.indexOf(op)];
   const inGrid = selectedCases({ ...settings, cx: "", cy: "" });
+  const inCell = settings.cx || settings.cy;
   return [
     el("h2", {}, op, " ", op !== SEQUENCES && data.rows.includes(SEQUENCES) &&
       el("small", {}, el("a", { href: elsewhere({ view: "cases", op: SEQUENCES, holds: op }) }, "in sequences"))),
     quiet(data.row_meanings[data.rows.indexOf(op)]),
     limitCards(op, chosenSetups(settings)),
-    faults.slice(0, op === SEQUENCES ? 0 : 5).map((finding) => findingCard(finding, !finding.known)),
     grid(inGrid, settings),
-    caseList(settings.cx || settings.cy ? selectedCases(settings) : inGrid, settings),
+    !inCell && faults.map((finding) => findingCard(finding, !finding.known)),
+    caseList(inCell ? selectedCases(settings) : inGrid, settings),
   ];
 }
 
@@ -85,7 +85,7 @@ function grid(cases, settings) {
       : passed ? ["partial", `${passed}/${all}`]
       : [tally.unverified ? "unverified" : tally.cpu ? "cpu" : "refused", all];
     const current = cx === settings.cx && cy === settings.cy && "true";
-    return heatCell(status, text, passed / all, { href: changed({ x, y, cx, cy }), "aria-current": current });
+    return heatCell(status, text, (tally.wrong ?? passed) / all, { href: changed({ x, y, cx, cy }), "aria-current": current });
   };
   const choices = axes.filter((axis) => varied.includes(axis) || axis === x || axis === y).map((a) => [a, a]);
   const across = columns.slice(0, MOST_GRID_VALUES);

@@ -10,7 +10,7 @@ async function loadData() {
   data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
   for (const state of data.states) state.rank = OUTCOMES.indexOf(state.outcome) * 2 + (state.max_diff ? 0 : 1);
   data.sections = [...data.confirmations, ...data.audits.flatMap((audit) => audit.sections)];
-  data.findings = [...data.failures, ...data.sections.flatMap((section) => section.findings)];
+  data.findings = [...data.failures, ...data.failures_of.flat(), ...data.sections.flatMap((section) => section.findings)];
   data.findings.forEach((finding, position) => { finding.position = position; });
 }
 

@@ -267,3 +267,35 @@ def test_gate_and_bad_input(imaginary, tmp_path, capsys):
     assert gate([], complete=False) == gate([]) == 3
     assert main(["report", str(tmp_path / "nothing")]) == 2
     assert "is not a run folder" in capsys.readouterr().err
+
+
+def test_npus_that_barely_differ_share_a_table_by_their_worst_results(imaginary):
+    large = imaginary.sweep()
+    small = imaginary.sweep(npu="ethos-u55-32")
+    small[0] = imaginary.result(*small[0].params, npu="ethos-u55-32", **imaginary.wrong())
+    found = documents(imaginary.run(large + small))
+    summary = found["md"].partition("## Summary")[2].partition("\n## ")[0]
+    assert summary.count("| Operator |") == 1
+    assert "❌ **1 of " in summary
+    assert "These NPUs differ in 1 case" in summary
+    assert "ethos-u55-32 on sim" in found["md"].partition("## Wrong results")[2]
+
+
+def test_an_operator_that_is_never_placed_takes_one_line(imaginary):
+    results = imaginary.sweep(lambda node: imaginary.on_cpu("Unknown operator"), ("DIV",))
+    text = documents(imaginary.run(results + imaginary.sweep()))["md"]
+    assert "Always left on the CPU: DIV." in text
+    assert "### DIV" not in text
+    assert "| Unknown operator |" in text
+
+
+def test_many_operators_fit_on_a_narrow_screen_with_whole_names(imaginary):
+    names = [f"UNIDIRECTIONAL_SEQUENCE_{number}" for number in range(60)]
+    results = [imaginary.result({"op": name}) for name in names]
+    results.append(imaginary.result({"op": "ADD"}, **imaginary.wrong()))
+    terminal = Console(file=io.StringIO(), width=80)
+    print_summary(load_report([imaginary.run(results)]), terminal)
+    text = terminal.file.getvalue()
+    assert set(names) <= set(text.replace(",", " ").split())
+    assert "ADD(1)" in text
+    assert len(text.splitlines()) < 50

@@ -83,3 +83,52 @@ def test_replay_command_quotes_and_leaves_out_defaults(imaginary):
         "opconform replay ADD@1 --compiler 'vela@/a b' --npu ethos-u65-256 --target fvp "
         "--option 'config=$x.ini'"
     )
+
+
+def scattered(share, seed, fields):
+    chance = random.Random(seed)
+    return lambda node: chance.random() < share and fields
+
+
+def test_operators_that_merely_fail_alike_do_not_share_a_group(imaginary):
+    ops = ("GELU", "PRELU")
+    for behave in (
+        scattered(0.05, 1, imaginary.wrong()),
+        scattered(0.05, 1, imaginary.crash("Vela died with SIGSEGV")),
+        lambda node: node["dtype"] == "int16" and imaginary.wrong(),
+    ):
+        groups = group_failures(imaginary.sweep(behave, ops))
+        assert sorted({record.nodes[0].op for record in group.records} for group in groups) in (
+            [{"GELU"}, {"PRELU"}],
+            [{"PRELU"}, {"GELU"}],
+        )
+
+
+def test_rounding_and_a_gross_error_are_two_faults(imaginary):
+    chance = random.Random(3)
+    results = imaginary.sweep(
+        lambda n: imaginary.wrong(90) if n["depth"] == 1 else chance.random() < 0.3 and imaginary.wrong(1)
+    )
+    found = {group.description: {r.max_diff for r in group.records} for group in group_failures(results)}
+    assert found == {"CONV_2D with input depth 1": {90}, "CONV_2D, some cases": {1}}
+
+
+def test_a_fault_that_larger_cases_show_more_often_is_not_blamed_on_size(imaginary):
+    chance = random.Random(4)
+    results = imaginary.sweep(
+        lambda n: chance.random() < (0.9 if n["depth"] > 2 else 0.6) and imaginary.wrong(), ("NEG",)
+    )
+    chain = imaginary.result({"op": "NEG"}, {"op": "PADV2"}, **imaginary.wrong())
+    (group,) = group_failures([*results, chain])
+    assert group.description == "NEG, most cases"
+    assert chain.case in group.cases
+
+
+def test_the_neighbours_that_spoil_an_operator_are_one_group(imaginary):
+    results = [
+        imaginary.result({"op": first}, node, **(imaginary.wrong() if spoils and op == "CONV_2D" else {}))
+        for first, spoils in {"SLICE": 1, "SPLIT": 1, "ADD": 0, "MUL": 0, "PAD": 0, "TANH": 0}.items()
+        for op in ("CONV_2D", "MEAN", "SUM", "EXP")
+        for node in imaginary.nodes(op, 10)
+    ]
+    assert described(results) == [("SLICE or SPLIT → CONV_2D", "mismatch")]
