@@ -1,6 +1,7 @@
 """The command that reruns a record's case on any machine."""
 
 import shlex
+from collections.abc import Collection
 from typing import Protocol
 
 from opconform.harness.bench import Setup
@@ -18,10 +19,11 @@ class Replayable(Protocol):
 
 
 def replay_command(record: Replayable) -> str:
-    return shlex.join(["opconform", "replay", record.case, *setup_arguments(record)])
+    in_the_id = record.case.partition("@")[2].split(",")[1:]
+    return shlex.join(["opconform", "replay", record.case, *setup_arguments(record, in_the_id)])
 
 
-def setup_arguments(record: Replayable) -> list[str]:
+def setup_arguments(record: Replayable, implied_options: Collection[str] = ()) -> list[str]:
     """The options that give the record's set-up, without those that are the default."""
     default, words = Setup(), []
     for name in ("compiler", "npu", "target", "reference"):
@@ -31,5 +33,6 @@ def setup_arguments(record: Replayable) -> list[str]:
         if not implied and (name, value) != ("reference", "given"):
             words += [f"--{name}", value]
     for name, value in sorted(record.options.items()):
-        words += ["--option", f"{name}={value}"]
+        if (option := f"{name}={value}") not in implied_options:
+            words += ["--option", option]
     return words

@@ -50,7 +50,7 @@ def name_known_faults(found: Examination, known: KnownFaults) -> None:
     """Only by the layers that fail: any large model has some operator that a rule speaks of."""
     for layer in found.layers:
         if layer.failure:
-            known.mark(layer.failure.result)
+            known.mark_trial(layer.failure)
             layer.result.known, layer.result.known_fault = (
                 layer.failure.result.known,
                 layer.failure.result.known_fault,

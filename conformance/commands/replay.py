@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
             where = f"for {result.npu} on {result.target}"
             say(f"recorded: {result.outcome} with {build.core} {build.version} {where}", "dim")
         for trial in trials:
-            known.mark(trial.result)
+            known.mark_trial(trial)
             say_trial(trial)
         if arguments.out:
             info.cases, info.complete, info.known_faults = 1, True, known.notes()

@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> int:
             say(f"Nothing to shrink: {differs if trial.result.failed else 'it does not fail'}.")
             return exit_status(trial)
         trial, info = shrunk.trial, describe([bench], "shrink")
-        KnownFaults.load(info.builds).mark(trial.result)
+        KnownFaults.load(info.builds).mark_trial(trial)
         files = evidence(trial, info.versions, shrunk.remarks)
 
     folder = output_folder(arguments.out, "shrink")

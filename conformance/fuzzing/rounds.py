@@ -53,26 +53,23 @@ def try_specs(specs: Sequence[CaseSpec], benches: Sequence[Bench], known: KnownF
     by_id = {spec.id: spec for spec in specs}
     for trial in judge([build_case(spec) for spec in by_id.values()], benches):
         result = trial.result
-        known.mark(result)
+        known.mark_trial(trial)
         entry = judged[result.case]
         if result.failed and not result.known:
-            root = _root(result, by_id[result.case], trial.bench)
-            known.mark(root)
-            if root.known:
-                result.known, result.known_fault = True, root.known_fault
-                result.notes.append(f"its start, {root.case}, has this fault already")
-            else:
-                entry.suspects.append(root)
+            entry.suspects.append(_root(result, by_id[result.case], trial.bench, known))
         entry.outcomes["known" if result.known else result.outcome] += 1
         entry.lines += encode_results([result])
     return list(judged.values())
 
 
-def _root(result: Result, spec: CaseSpec, bench: Bench) -> Result:
+def _root(result: Result, spec: CaseSpec, bench: Bench, known: KnownFaults) -> Result:
     """Later operators magnify a rounding error, which would make one fault look like many."""
     if result.outcome is not Outcome.MISMATCH:
         return result
     nodes = [step.tidy() for step in resolve(spec.nodes)]
     starts = [build_case(structs.replace(spec, nodes=tuple(nodes[:count]))) for count in range(1, len(nodes))]
-    records = (trial.result for trial in judge(starts, [bench]))
-    return next((record for record in records if record.outcome is Outcome.MISMATCH), result)
+    for trial in judge(starts, [bench]):
+        known.mark_trial(trial)
+        if trial.result.outcome is Outcome.MISMATCH and not trial.result.known:
+            return trial.result
+    return result

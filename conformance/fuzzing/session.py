@@ -10,7 +10,7 @@ from opconform.fuzzing.rounds import Judged
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.bench import Bench
-from opconform.harness.judge import judge
+from opconform.harness.judge import Trial, judge
 from opconform.harness.replay_command import replay_command
 from opconform.harness.result import Result
 from opconform.harness.run_folder import RunWriter, encode_results
@@ -64,22 +64,21 @@ class Session:
         else:
             self._announce(shrunk)
 
-    def _is_new(self, result: Result) -> bool:
-        self._known.mark(result)
-        return not result.known
+    def _is_new(self, trial: Trial) -> bool:
+        self._known.mark_trial(trial)
+        return not trial.result.known
 
     def _announce(self, shrunk: Shrunk) -> None:
         trial, result = shrunk.trial, shrunk.trial.result
         folder = self._writer.folder / save_evidence(self._writer, trial, shrunk.remarks)
         self.finds.append(find := Find(result, folder, [needs_of(result)]))
         keep(self._kept, result.case)
-        others = [
-            other.result for other in judge([trial.case], [b for b in self._benches if b is not trial.bench])
-        ]
+        others = judge([trial.case], [bench for bench in self._benches if bench is not trial.bench])
         for other in others:
-            self._known.mark(other)
-        if self._record(result.case, encode_results([result, *others])):
-            self.outcomes.update("known" if each.known else each.outcome for each in (result, *others))
+            self._known.mark_trial(other)
+        results = [result, *(other.result for other in others)]
+        if self._record(result.case, encode_results(results)):
+            self.outcomes.update("known" if each.known else each.outcome for each in results)
         print_find(len(self.finds), find)
 
 

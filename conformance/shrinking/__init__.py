@@ -8,8 +8,7 @@ from msgspec import structs
 
 from opconform.harness.bench import Bench
 from opconform.harness.case import Case
-from opconform.harness.judge import judge
-from opconform.harness.result import Result
+from opconform.harness.judge import Trial, judge
 from opconform.shrinking.models import shrink_model
 from opconform.shrinking.search import Search, Shrunk
 from opconform.shrinking.specs import shrink_spec, spec_of
@@ -21,7 +20,7 @@ __all__ = ["Shrunk", "shrink_case"]
 
 
 def shrink_case(
-    case: Case, bench: Bench, seconds: float, accept: Callable[[Result], bool] = lambda result: True
+    case: Case, bench: Bench, seconds: float, accept: Callable[[Trial], bool] = lambda trial: True
 ) -> Shrunk | None:
     """None if the case does not fail. `accept` may turn a smaller failure down, such as a known one."""
     deadline = time.monotonic() + seconds

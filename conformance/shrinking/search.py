@@ -16,7 +16,7 @@ from opconform.harness.facts import operand
 from opconform.harness.graph import Graph
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import Trial, judge
-from opconform.harness.result import Outcome, Result
+from opconform.harness.result import Outcome
 from opconform.shrinking.hypothesis_setup import quiet_settings
 from opconform.tracing.activations import fingerprint
 from opconform.tracing.ways import kind_of_failing, way_of_failing
@@ -32,7 +32,7 @@ class Shrunk:
 
 
 class Search:
-    def __init__(self, start: Trial, deadline: float, accept: Callable[[Result], bool]) -> None:
+    def __init__(self, start: Trial, deadline: float, accept: Callable[[Trial], bool]) -> None:
         self.best = start
         self._start, self._deadline, self._accept = start, deadline, accept
         self._tried: dict[bytes, Trial | None] = {}
@@ -95,7 +95,7 @@ class Search:
         # A compiler may well crash on a model that has become invalid, so a reference must still run it.
         still_valid = isinstance(trial.expected, Execution) or not isinstance(self._start.expected, Execution)
         same = self._way(trial.result) == self._way(self._start.result)
-        return same and still_valid and self._accept(trial.result)
+        return same and still_valid and self._accept(trial)
 
 
 def _oversteps(graph: Graph) -> bool:
