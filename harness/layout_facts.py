@@ -14,7 +14,7 @@ _JOINS = ("CONCATENATION", "PACK", "PAD", "PADV2", "MIRROR_PAD")
 def add_layout_facts(graph: Graph, facts: Sequence[dict[str, Any]]) -> None:
     """`facts` has each operator's own facts, in the graph's order."""
     whole = [(operator, own) for operator, own in zip(graph.operators, facts, strict=True) if "shape" in own]
-    reshapes = [(op.inputs[0], op.outputs[0]) for op, _ in whole if op.name in _RESHAPES]
+    reshapes = [(op.inputs[0], op.outputs[0]) for op, own in whole if _only_reshapes(own)]
     before, after = {new: old for old, new in reshapes}, dict(reshapes)
     cuts = {index: own for op, own in whole if op.name in _CUTS for index in op.outputs}
     joins = {index: own["out_shape"] for op, own in whole if op.name in _JOINS for index in op.inputs}
@@ -29,6 +29,17 @@ def add_layout_facts(graph: Graph, facts: Sequence[dict[str, Any]]) -> None:
             own["reshaped_to"] = list(graph.tensors[onwards[-1]].shape)
         if joined := next((joins[index] for index in onwards if index in joins), None):
             own["joined_into"] = joined
+
+
+def _only_reshapes(facts: dict[str, Any]) -> bool:
+    """So does a TRANSPOSE that moves nothing but axes of size 1."""
+    if facts["op"] != "TRANSPOSE":
+        return facts["op"] in _RESHAPES
+    order, shape = facts["input_values"][-1] or [], facts["shape"]
+    if sorted(order) != list(range(len(shape))):
+        return False
+    moved = [axis for axis in order if shape[axis] > 1]
+    return moved == sorted(moved)
 
 
 def _chain(index: int, links: dict[int, int]) -> Iterator[int]:

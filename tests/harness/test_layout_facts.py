@@ -29,3 +29,9 @@ def test_an_output_knows_the_reshapes_and_the_join_after_it():
     assert first["reshaped_to"] == last_reshape["out_shape"]
     assert first["joined_into"] == pad["out_shape"]
     assert not {"reshaped_to", "joined_into"} & set(pad)
+
+
+def test_a_transpose_is_a_reshape_only_if_it_moves_no_data():
+    first, transpose = facts_of("ABS:depth=1+TRANSPOSE:perm=0312@1")
+    assert first["reshaped_to"] == transpose["out_shape"] != first["out_shape"]
+    assert "reshaped_to" not in facts_of("ABS+TRANSPOSE:perm=0312@1")[0]
