@@ -117,8 +117,8 @@ def old_batch_matmul(single, tensor):
     return "litert@1.2.0", case, raw("litert", case)
 
 
-@proves("runtime-fully-connected-has-one-scale")
-def one_scale(single, tensor):
+@proves("runtime-fully-connected-stops-short")
+def stops_short(single, tensor):
     inputs = [tensor("x", [1, 1, 1], "int8"), tensor("w", [2, 1], "int8", [1, 2], values=[3, 3]), None]
     case = single("FULLY_CONNECTED", inputs, tensor("y", [1, 1, 2], "int8"), {"keep_num_dims": True}, [[5]])
     return "tflite-runtime", case, [15, 30]
