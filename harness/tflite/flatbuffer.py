@@ -32,7 +32,7 @@ class Table:
         if vtable < 0 or count < 0:
             raise ValueError("a table has no layout")
         offsets = _FIELD_OFFSETS[count if count < _MOST_FIELDS else _MOST_FIELDS]
-        self._fields = offsets(buffer, vtable + 4) + _NO_FIELDS
+        self._fields: tuple[int, ...] = offsets(buffer, vtable + 4) + _NO_FIELDS
 
     def has(self, slot: int) -> bool:
         return self._fields[slot] != 0

@@ -48,14 +48,12 @@ def _clamp(values: Array, low: int, high: int) -> Array:
 def _look_up(kernel: Kernel, values: Array, table: bytes, doubts: Doubts) -> Array:
     dtype, (low, high) = kernel.ofm.dtype, kernel.output.range or _INT32
     entries = np.frombuffer(table, dtype)
-    result: Array
     if high - low == 255 and len(entries) == 256:
-        result = entries.take(values - low)
-        return result
+        return np.asarray(entries.take(values - low))
     if (low, high) != _INT16 or dtype != np.int16:
         raise Unknown(f"sim does not know tables from values of {low} to {high} to {dtype}")
     base = (values - low) >> 7 << 1
-    result = entries.take(base) + ((entries.take(base + 1) * (values & 127) + 64) >> 7)
+    result: Array = entries.take(base) + ((entries.take(base + 1) * (values & 127) + 64) >> 7)
     if np.count_nonzero(wrapped(result, 16) != result):
         wraps = doubts.other_way("what a 16-bit table gives when its interpolation overflows")
         return wrapped(result, 16) if wraps else _clamp(result, *_INT16)

@@ -42,9 +42,8 @@ def _multiply_add_shift(
 ) -> Array:
     most = multiplier if isinstance(multiplier, int) else 2**32
     if most == 1 or bound * most < _SAFE_PRODUCT or magnitude(values) * most < _SAFE_PRODUCT:
-        result: Array = values * multiplier if most != 1 else values
-        result = result + addend
-        return result >> shift
+        products: Array = values * multiplier if most != 1 else values
+        return np.asarray(np.right_shift(products + addend, shift))
     # The sum is high * 2**16 + low, which int64 cannot hold.
     low = values * (multiplier & 0xFFFF) + addend
     high = values * (multiplier >> 16) + (low >> 16)
@@ -54,7 +53,7 @@ def _multiply_add_shift(
 
 def wrapped(values: Array, bits: int) -> Array:
     """The low `bits` of each value, as a signed number."""
-    return values << 64 - bits >> 64 - bits
+    return np.asarray(values << 64 - bits >> 64 - bits)
 
 
 def is_unit(factor: tuple[int, int] | None) -> bool:

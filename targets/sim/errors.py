@@ -17,6 +17,10 @@ class Fault(Stop):
     cause = Cause.PROGRAM_BROKE
 
 
+class ReadsJunk(Fault):
+    """A kernel's input has bytes that were never written, which is harmless if no output depends on them."""
+
+
 class Unknown(Stop):
     """The model does not know what the hardware would do, or cannot hold the program."""
 

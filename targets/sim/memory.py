@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from opconform.harness.graph import Array
 from opconform.targets.sim.addressing import Area, Piece, region_name
-from opconform.targets.sim.errors import Fault, Unknown
+from opconform.targets.sim.errors import Fault, ReadsJunk, Unknown
 
 MOST_BYTES = 2**29
 _MOST_REMEMBERED = 256
@@ -67,6 +67,12 @@ class Region(Struct, gc=False):
         if self.written is not None:
             self.written[self.start : self.start + self.size] = bytes(self.size)
 
+    def fill_unwritten(self, junk: bytes, sets: int) -> None:
+        """They stay unwritten."""
+        places = np.flatnonzero(np.frombuffer(self.written or b"", np.uint8, self.size, self.start) == 0)
+        data = np.ndarray((sets, self.size), np.uint8, self.data, self.start, (self.pitch, 1))
+        data[:, places] = np.frombuffer(junk, np.uint8)[(self.start + places) % len(junk)]
+
     def first_unwritten(self) -> int | None:
         found = -1 if self.written is None else self.written.find(0, self.start, self.start + self.size)
         return None if found < 0 else found - self.start
@@ -75,8 +81,8 @@ class Region(Struct, gc=False):
 class Memory:
     """Every access is checked: it lies within its region, and reads only what was written."""
 
-    def __init__(self, regions: dict[int, Region], sets: int) -> None:
-        self._regions = regions
+    def __init__(self, regions: dict[int, Region], sets: int, junk: bytes = b"") -> None:
+        self._regions, self._junk = regions, junk
         self.sets = sets
         self._checked: dict[Area, Array] = {}
         """Views of areas that are within bounds and written, which they stay until a transfer."""
@@ -99,8 +105,12 @@ class Memory:
         """The elements, with the input set as the first axis. It may be a view of the memory."""
         if area in self._checked:
             return self._checked[area]
-        region = self._readable(area)
-        if not area.pieces[0].place:
+        region = self.region(area, "reads")
+        if complaint := _unwritten(region, area):
+            if not self._junk:
+                raise ReadsJunk(complaint)
+            region.part(area.start, area.end - area.start).fill_unwritten(self._junk, self.sets)
+        elif not area.pieces[0].place:
             return self._remember(area, self._view(region, area, area.pieces[0]))
         values = np.empty((self.sets, *area.shape), area.dtype)
         for part in area.pieces:
@@ -110,7 +120,10 @@ class Memory:
 
     def read_constant(self, area: Area) -> bytes:
         """A range of bytes that must not depend on the inputs."""
-        part = self._readable(area).part(area.start, area.end - area.start)
+        region = self.region(area, "reads")
+        if complaint := _unwritten(region, area):
+            raise Fault(complaint)
+        part = region.part(area.start, area.end - area.start)
         data = part.load(0)
         if self.sets > 1 and any(part.load(index) != data for index in range(1, self.sets)):
             raise Fault(f"data that depends on the input has overwritten the {area}")
@@ -158,13 +171,6 @@ class Memory:
         self._checked[area] = view
         return view
 
-    def _readable(self, area: Area) -> Region:
-        region = self.region(area, "reads")
-        if region.written and region.written.find(0, region.start + area.start, region.start + area.end) >= 0:
-            for part in area.pieces:
-                _check_written(region, area, part)
-        return region
-
     def _view(self, region: Region, area: Area, part: Piece) -> Array:
         shape, strides = (self.sets, *part.shape), (region.pitch, *part.strides)
         return np.ndarray(shape, area.dtype, region.data, region.start + part.address, strides)
@@ -176,12 +182,17 @@ def _flags(region: Region, area: Area, part: Piece) -> Array:
     return np.ndarray(part.shape, _FLAG_TYPES[area.item], region.written, offset, part.strides)
 
 
-def _check_written(region: Region, area: Area, part: Piece) -> None:
-    flags = _flags(region, area, part)
-    if 0 in flags.tobytes():
-        index = np.unravel_index((flags != -1).argmax(), part.shape)
-        address = part.address + int(np.dot(index, part.strides))
-        raise Fault(
-            f"it reads bytes that were never written: {region_name(area.region)} offset {address:#x}, "
-            f"in the {area.name}"
-        )
+def _unwritten(region: Region, area: Area) -> str | None:
+    """A complaint about the area's first element that is not wholly written."""
+    if not region.written or region.written.find(0, region.start + area.start, region.start + area.end) < 0:
+        return None
+    for part in area.pieces:
+        flags = _flags(region, area, part)
+        if 0 in flags.tobytes():
+            index = np.unravel_index((flags != -1).argmax(), part.shape)
+            address = part.address + int(np.dot(index, part.strides))
+            return (
+                f"it reads bytes that were never written: {region_name(area.region)} offset {address:#x}, "
+                f"in the {area.name}"
+            )
+    return None

@@ -40,7 +40,7 @@ class Npu:
         shram = Region.blank(size.banks * BANK_BYTES, sets)
         self._tables = shram.part(size.table_base, TABLE_BANKS * BANK_BYTES)
         self._lends_tables = size.working_banks(has_table=False) == size.banks
-        self._memory = Memory(regions | {SHRAM: shram}, sets)
+        self._memory = Memory(regions | {SHRAM: shram}, sets, doubts.junk)
         self._size, self._doubts, self._pipeline = size, doubts, Pipeline(size)
         self._unpacked: dict[tuple[bytes, Order], Array] = {}
         self._unpacked_bytes = 0

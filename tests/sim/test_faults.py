@@ -89,6 +89,27 @@ def test_an_output_that_is_never_written(changed):
     assert re.search("output .* was never written", changed(CONV, "CONV", dropped).reason)
 
 
+def test_junk_that_reaches_no_output_is_no_fault(trials):
+    surplus_channels, part_of_the_output = (
+        trial.result
+        for trial in trials(
+            "REDUCE_MAX:dtype=uint8,width=3,depth=3,axes=2_1+MIRROR_PAD:pad_left=0@2101",
+            "MIRROR_PAD:dtype=uint8,height=2,width=2,data=ramp,pad_bottom=2,pad_right=0+SQUEEZE@5693",
+        )
+    )
+    assert (surplus_channels.outcome, "never written" in surplus_channels.notes[0]) == ("pass", True)
+    assert (part_of_the_output.outcome, "never written" in part_of_the_output.reason) == ("fault", True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_junk_that_a_maximum_could_hide_is_a_fault(changed, dtype):
+    def one_row_short(site):
+        return {"registers": {reg.OFM_HEIGHT_M1: site.operation.ofm.shape[0] - 2}}
+
+    result = changed(f"ADD:dtype={dtype},height=4+MAX_POOL_2D:kernel_h=4,padding=VALID", "ADD", one_row_short)
+    assert (result.outcome, "never written" in result.reason) == ("fault", True)
+
+
 def test_a_missing_kernel_wait(changed):
     result = changed(SOFTMAX, "KERNEL_WAIT", dropped, npu="ethos-u55-64")
     assert result.outcome == "fault"

@@ -7,7 +7,7 @@ from opconform.bisecting.history import Step, history_between
 from opconform.bisecting.search import first_change
 from opconform.harness.errors import UsageError
 
-WIDE_STRIDE = "AVERAGE_POOL_2D:width=13,stride_w=4,padding=VALID"
+WIDE_STRIDE = "AVERAGE_POOL_2D:width=16,stride_w=4,padding=VALID"
 
 
 @given(st.integers(1, 19), st.sets(st.integers(1, 18)))
