@@ -103,14 +103,16 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     right_as_aimed = {r.name for r in records if r.outcome in RIGHT and not _is_left_to_cpu(r)}
     groups: list[Group] = []
     wrong: list[Record] = []
+    by_cause: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for (known_fault, outcome, message), failures in symptoms.items():
-        if not known_fault and outcome is not Outcome.CRASH:
-            wrong += failures
-            continue
-        anywhere = outcome is Outcome.CRASH or any(map(_is_left_to_cpu, failures))
-        contrast = right if anywhere else right_as_aimed
-        # One message from the compiler is one cause, wherever it shows.
+        (by_cause[known_fault, message] if known_fault or outcome is Outcome.CRASH else wrong).extend(
+            failures
+        )
+    for (_, message), failures in by_cause.items():
+        anywhere = any(r.outcome is Outcome.CRASH or _is_left_to_cpu(r) for r in failures)
+        # A known fault, or one message from the compiler, is one cause wherever it shows.
         one_cause = not _SAYS_NOTHING.search(message)
+        contrast = right if anywhere else right_as_aimed
         patterns = population.explain(failures, contrast, message, one_cause=one_cause)
         groups += map(Group, [patterns] if one_cause else _by_cause(patterns))
     for on_cpu, contrast in ((True, right), (False, right_as_aimed)):

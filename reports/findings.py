@@ -78,13 +78,17 @@ def failure_finding(
     place = where_unless_everywhere(records, sheets) if sole_compiler else [where(records, sheets)]
     details = [extent(group), *symptoms(records), *place, *_second_opinions(group, sheets)]
     label, quote = group.outcomes, "" if group.outcome is Outcome.MISMATCH else group.smallest.reason
+    title = group.description
     if group.known_fault:
         label = f"known {label}"
-        quote = f"{group.known_fault}: {known_reasons.get(group.known_fault, quote)}"
+        details.append(f"known as {group.known_fault}")
+        # Someone has traced it, so their words say more than what the cases share.
+        if reason := known_reasons.get(group.known_fault):
+            title, details = reason.removesuffix("."), [title, *details]
     operators = sorted({op for pattern in group.patterns for op in pattern.blamed})
     return Finding(
         label=label,
-        title=group.description,
+        title=title,
         details=details,
         quote=quote,
         records=records,
@@ -96,8 +100,7 @@ def symptoms(records: Sequence[Record]) -> Iterable[str]:
     wrong = [record for record in records if record.outcome is Outcome.MISMATCH]
     if sizes := [record.max_diff for record in wrong if record.max_diff]:
         bias = {r.reason.partition(";")[0].rpartition(", ")[2] if ", all " in r.reason else "" for r in wrong}
-        largest = f"{max(sizes):,}" if isinstance(max(sizes), int) else f"{max(sizes):.6g}"
-        yield f"off by up to {largest}" + (f", {min(bias)}" if len(bias) == 1 and min(bias) else "")
+        yield f"off by up to {max(sizes):,.6g}" + (f", {min(bias)}" if len(bias) == 1 and min(bias) else "")
     elif wrong:
         yield wrong[0].reason
     if flaky := sum(record.flaky for record in records):

@@ -129,12 +129,12 @@ def _wrong_results(report: Report) -> Iterator[str]:
             [
                 markdown(finding.title),
                 markdown(finding.label),
-                markdown("; ".join(finding.details)),
-                _link(next((op for op in _blamed(finding) if op in report.rows), SEQUENCES)),
+                f"{len({record.name for record in finding.records}):,}",
+                listing(map(_link, _rows_of(finding, report)), most=3),
             ]
             for finding in findings
         ]
-        return table_lines(["What fails", "How", "Extent", "See"], rows)
+        return table_lines(["Fault", "Shows as", "Cases", "Details under"], rows)
 
     if failures := report.failures:
         yield f"Failures in {counted(len(failures), 'group')}, each a likely cause, new ones first."
@@ -145,8 +145,8 @@ def _wrong_results(report: Report) -> Iterator[str]:
     yield from _stale_lines(report)
 
 
-def _blamed(finding: Finding) -> list[str]:
-    return [node.op for node in finding.records[0].nodes if node.op in finding.operators]
+def _rows_of(finding: Finding, report: Report) -> list[str]:
+    return [op for op in finding.operators if op in report.rows] or [SEQUENCES]
 
 
 def _never_placed(report: Report) -> list[str]:

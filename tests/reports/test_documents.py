@@ -299,3 +299,16 @@ def test_many_operators_fit_on_a_narrow_screen_with_whole_names(imaginary):
     assert set(names) <= set(text.replace(",", " ").split())
     assert "ADD(1)" in text
     assert len(text.splitlines()) < 50
+
+
+def test_a_known_fault_is_one_finding_under_its_own_words(imaginary):
+    def behave(node):
+        symptom = {1: imaginary.wrong(), 2: imaginary.crash("died")}.get(node["depth"])
+        return symptom and symptom | {"known": True, "known_fault": "thin"}
+
+    notes = {"thin": KnownFaultNote("Thin inputs are misread.", reached=True)}
+    found = documents(imaginary.run(imaginary.sweep(behave), known_faults=notes))
+    (finding,) = json.loads(found["json"])["failures"]
+    assert (finding["title"], finding["label"]) == ("Thin inputs are misread", "known mismatch or crash")
+    assert finding["details"][0] == "CONV_2D with input depth 1 or 2"
+    assert "known as thin" in finding["details"]
