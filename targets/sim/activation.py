@@ -62,12 +62,12 @@ def _look_up(kernel: Kernel, values: Array, table: bytes, doubts: Doubts) -> Arr
 
 def _tanh(values: Array) -> Array:
     level = _interpolate(values, 8, 65535 << 8)
-    return np.where(values < 0, 2**23 - level + 127, level - 2**23 + 128) >> 8
+    return np.asarray(np.where(values < 0, 2**23 - level + 127, level - 2**23 + 128) >> 8)
 
 
 def _sigmoid(values: Array) -> Array:
     level = _interpolate(values, 9, 32767 << 10)
-    return np.where(values < 0, 2**25 - level + 511, level + 512) >> 10
+    return np.asarray(np.where(values < 0, 2**25 - level + 511, level + 512) >> 10)
 
 
 def _interpolate(values: Array, fraction_bits: int, saturated: int) -> Array:

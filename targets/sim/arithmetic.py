@@ -48,7 +48,7 @@ def _multiply_add_shift(
     low = values * (multiplier & 0xFFFF) + addend
     high = values * (multiplier >> 16) + (low >> 16)
     small = (high.clip(-_SATURATED, _SATURATED) << 16 | low & 0xFFFF) >> shift
-    return np.where(shift >= 16, high >> np.maximum(shift - 16, 0), small)
+    return np.asarray(np.where(shift >= 16, high >> np.maximum(shift - 16, 0), small))
 
 
 def wrapped(values: Array, bits: int) -> Array:

@@ -99,7 +99,7 @@ def test_history_goes_through_a_merge(checkout):
         (
             "vela@4.5.0",
             "vela@5.0.0",
-            "--good gives mismatch and --bad gives pass, which is no worse; swap them",
+            "--good gives fault and --bad gives pass, which is no worse; swap them",
         ),
         ("vela", "vela-legacy", "name the same release"),
         ("vela-regor@4.5.0", "vela@4.4.1", "name one core"),
