@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from support import descendants, is_running, opconform, records, tool, wait_until
 
+from opconform.harness.run_folder import RunWriter, read_info
+
 SLOW = """
 [[sweep]]
 ops = ["CONV_2D", "MAX_POOL_2D"]
@@ -25,15 +27,15 @@ def long_run(tmp_path_factory):
     """The arguments of a run that lasts long enough to be disturbed, and its undisturbed folder."""
     folder = tmp_path_factory.mktemp("long")
     (folder / "plan.toml").write_text(SLOW)
-    arguments = ["run", "--plan", str(folder / "plan.toml"), "--jobs", "2"]
+    arguments = ["run", "--plan", str(folder / "plan.toml"), "--jobs", "1"]
     assert opconform(*arguments, "--out", folder / "run").returncode == 0
     return arguments, folder / "run"
 
 
 @pytest.fixture
 def started(long_run, tmp_path):
-    """That run, once it has written its first records."""
-    command = [sys.executable, "-m", "opconform", *long_run[0], "--out", tmp_path]
+    """That run, with two workers, once it has written its first records."""
+    command = [sys.executable, "-m", "opconform", *long_run[0], "--jobs", "2", "--out", tmp_path]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as run:
@@ -67,9 +69,9 @@ def test_a_killed_worker_loses_no_case(started, long_run, lines, tmp_path):
     assert lines(tmp_path) == lines(long_run[1])
 
 
-def test_two_runs_cannot_share_a_folder(started, long_run, tmp_path):
-    os.kill(started.pid, signal.SIGSTOP)
-    second = opconform(*long_run[0], "--out", tmp_path, "--resume")
+def test_two_runs_cannot_share_a_folder(plan, whole, tmp_path):
+    with RunWriter(tmp_path, read_info(whole)):
+        second = opconform("run", "--plan", plan, "--out", tmp_path, "--resume")
     assert (second.returncode, second.stderr) == (2, f"opconform: another run is writing to {tmp_path}\n")
 
 
@@ -148,7 +150,7 @@ def test_a_compiler_that_dies_hangs_or_prints_junk_costs_one_case(tmp_path):
     (tmp_path / "opconform.toml").write_text(
         '[compilers.mine]\ncommand = ["{python}", "{here}/compiler.py", "{model}", "{output}"]'
     )
-    arguments = ("--plan", "plan.toml", "--compiler", "mine", "--timeout", "4s", "--shrink-time", 0)
+    arguments = ("--plan", "plan.toml", "--compiler", "mine", "--timeout", "3s", "--shrink-time", 0)
     assert opconform("run", *arguments, "--out", "run", cwd=tmp_path).returncode == 1
     outcomes = {record["ops"][0]: record["outcome"] for record in records(tmp_path / "run")}
     assert outcomes == {"ADD": "crash", "SUB": "crash", "MUL": "crash", "MAXIMUM": "fallback"}

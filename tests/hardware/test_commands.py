@@ -85,28 +85,26 @@ def test_the_command_for_other_systems(npu, system, words):
     assert all(word in trial.executed.log for word in words)
 
 
-def test_tflm_gets_a_matrix_of_its_own(qemu, tmp_path):
+def test_tflm_gets_a_matrix_of_its_own_with_int8_softmax_over_its_ranges(qemu, tmp_path):
     (tmp_path / "opconform.toml").write_text("[qemu]\ncases_per_boot = 32\n")
-    opconform(
-        "run",
-        "--compiler",
-        "tflm",
-        "--op",
-        "SOFTMAX",
-        "--shard",
-        "1/4",
-        "--shrink-time",
-        "0",
-        "--out",
-        "out",
-        cwd=tmp_path,
+    (tmp_path / "plan.toml").write_text(
+        'cases = ["GELU@1"]\n[[sweep]]\nops = ["SOFTMAX"]\naxes = { dtype = "int8", widen = false }\n'
+        'ordinary = "values"\nunusual = "values"\nlimits = "small"'
     )
-    int8 = [
-        record
-        for record in records(tmp_path / "out")
-        if record["ops"] == ["SOFTMAX"] and record["dtype"] == "int8"
-    ]
-    assert ("pass", "cpu", "qemu") in {(r["outcome"], r["placement"], r["target"]) for r in int8}
+    done = opconform("run", "--compiler", "tflm", "--plan", "plan.toml", "--out", "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+    (gelu,), softmax = (
+        [r for r in records(tmp_path / "out") if r["ops"] == [op]] for op in ("GELU", "SOFTMAX")
+    )
+    assert (gelu["outcome"], gelu["reason"]) == ("unchecked", "the firmware lacks GELU")
+    assert {(r["outcome"], r["placement"], r["target"]) for r in softmax} == {("pass", "cpu", "qemu")}
+    tried = {
+        axis: {r["params"][0][axis] for r in softmax} for axis in ("rank", "depth", "beta", "input_range")
+    }
+    assert tried["rank"] == {1, 2, 3, 4, 5}
+    assert tried["depth"] >= {3, 4, 5, 15, 16, 17}
+    assert tried["beta"] > {1}
+    assert tried["input_range"] >= {8, 16, 32, 2048, 4096, 8192}  # Around the cut-off and the cap.
     assert "qemu" in json.loads((tmp_path / "out/run.json").read_text())["versions"]
     assert "SOFTMAX" in (tmp_path / "out/SUPPORTED_OPS.md").read_text()
 
