@@ -2,8 +2,9 @@
 
     python benchmarks/data_quality.py [--plan nightly] [--seed 0] [--op OP]... [--list]
 
-An output is dull if it is constant, or if over 90% of it lies at the ends of its type. A case is dull if any
-of its outputs is, unless it is tagged `saturating`, which says that this is its purpose. Exits 1 from 2% on.
+An output is dull if it is constant, or if over 90% of it lies at the ends of its type; the parts of a split
+count as one output. A case is dull if any of its outputs is, unless it is tagged `saturating`, which says
+that this is its purpose. Exits 1 from 2% on.
 """
 
 import argparse
@@ -30,8 +31,15 @@ _BATCH = 100
 
 
 def quality(case: Case, output_sets: list[TensorSet]) -> str:
-    for position, tensor in enumerate(case.graph.output_tensors):
-        values = np.frombuffer(b"".join(outputs[position] for outputs in output_sets), tensor.dtype)
+    graph = case.graph
+    for operator in graph.operators:
+        positions = [at for at, index in enumerate(graph.outputs) if index in operator.outputs]
+        if not positions:
+            continue
+        tensor = graph.output_tensors[positions[0]]
+        values = np.frombuffer(
+            b"".join(outputs[at] for outputs in output_sets for at in positions), tensor.dtype
+        )
         if values.size > 1 and (values == values[0]).all():
             return "constant"
         if values.size and tensor.dtype in QUANTIZED:

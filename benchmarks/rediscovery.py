@@ -1,11 +1,14 @@
 """Does a plan rediscover real faults of Vela's releases?
 
-    python benchmarks/rediscovery.py [--plan nightly] [--seed 0] [--fault NAME]... [FOLDER]
+    python benchmarks/rediscovery.py [--plan nightly] [--seed 0] [--fault NAME]... [--changelog] [FOLDER]
 
 FOLDER holds the faults; the default is ../shared/faults. A case rediscovers a fault if it has the fault's
 trigger, shows the symptom of the fault's own model on the last release listed as bad, and is right on the
 nearest one listed as good. In a sequence, each operator must also be right alone.
 Exits 1 below seven in eight.
+
+`--changelog` tries other defects, between the release that mended each and the one before. Any failure counts
+as the symptom. Not every one shows in a release, so it exits 1 only if one has no case at all.
 """
 
 import argparse
@@ -19,6 +22,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from rediscovery_changelog import DEFECTS
 from rediscovery_graphs import Trigger, operators_of
 from rediscovery_triggers import TRIGGERS
 
@@ -26,7 +30,7 @@ from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.bench import Bench, Setup
 from opconform.harness.case import Case
-from opconform.harness.compilers.vela.releases import RELEASES
+from opconform.harness.compilers.vela.releases import RELEASES, SLOW_TO_INSTALL
 from opconform.harness.judge import judge
 from opconform.harness.layers import layer_cases
 from opconform.harness.result import RIGHT, Outcome, Result
@@ -50,7 +54,6 @@ class Fault:
     good: str
     example: Case | None = None
     """A model that is known to show it. Without one, any failure is its symptom."""
-    good_only_on_cpu: bool = False
 
 
 def read_fault(folder: Path) -> Fault:
@@ -62,9 +65,15 @@ def read_fault(folder: Path) -> Fault:
         sys.exit(f"the model of {folder.name} lacks its trigger")
     bad = listed["bad"][-1]
     good = min(listed["good"], key=lambda good: distance(bad, good))
-    return Fault(
-        folder.name, TRIGGERS[folder.name], bad, good, example, listed.get("good_only_on_cpu", False)
-    )
+    return Fault(folder.name, TRIGGERS[folder.name], bad, good, example)
+
+
+def changelog_faults() -> Iterator[Fault]:
+    releases = [release for release in RELEASES if release not in SLOW_TO_INSTALL]
+    for mended, triggers in DEFECTS.items():
+        bad = releases[releases.index(mended) - 1]
+        for name, trigger in triggers.items():
+            yield Fault(name, trigger, f"vela@{bad}", f"vela@{mended}")
 
 
 def distance(bad: str, good: str) -> tuple[bool, bool, int]:
@@ -95,7 +104,7 @@ def rediscoveries(fault: Fault, cases: list[Case], bench: Callable[[str], Bench]
     known = run(fault.bad, [fault.example])[0] if fault.example else None
     if known and known.outcome is Outcome.PASS:
         sys.exit(f"the model of {fault.name} passes on {fault.bad}")
-    fine = RIGHT if fault.good_only_on_cpu or (known and known.failed) else {Outcome.PASS}
+    fine = {Outcome.PASS} if known and known.outcome is Outcome.FALLBACK else RIGHT
     for case in sorted(cases, key=lambda case: (len(case.graph.operators), len(case.id))):
         (result,) = run(fault.bad, [case])
         shows = symptom(result) == symptom(known) if known else result.failed
@@ -122,8 +131,10 @@ def main() -> int:
     parser.add_argument("--plan", default="nightly")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fault", action="append", default=[], help="only this one")
+    parser.add_argument("--changelog", action="store_true")
     arguments = parser.parse_args()
-    faults = [read_fault(path.parent) for path in sorted(arguments.folder.glob("*/fault.toml"))]
+    shared = (read_fault(path.parent) for path in sorted(arguments.folder.glob("*/fault.toml")))
+    faults = list(changelog_faults() if arguments.changelog else shared)
     faults = [fault for fault in faults if fault.name in arguments.fault or not arguments.fault]
     if not faults:
         parser.error(f"no such fault in {arguments.folder}")
@@ -146,7 +157,7 @@ def main() -> int:
             counts = f"{len(triggered[fault.name]):6}{len(results):8}"
             print(f"{fault.name:40}{fault.bad:19}{fault.good:19}{counts}  {smallest}", flush=True)
     print(f"\nrediscovered {found} of {len(faults)}")
-    return int(found < GOAL * len(faults))
+    return int(not all(triggered.values()) if arguments.changelog else found < GOAL * len(faults))
 
 
 if __name__ == "__main__":

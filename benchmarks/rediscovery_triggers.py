@@ -14,7 +14,7 @@ def _plain_weights(op: Op) -> bool:
 
 
 def _int16_with_int32_bias(op: Op) -> bool:
-    return (op.dtype, op.bias_dtype) == ("int16", "int32") and not op.per_channel
+    return (op.dtype, op.bias_dtype) == ("int16", "int32") and not op.per_channel and op.groups in (None, 1)
 
 
 def _plain_window(op: Op) -> bool:
@@ -87,7 +87,9 @@ TRIGGERS: dict[str, Trigger] = {
     "softmax-int16-scale-precision": only("SOFTMAX", lambda op: op.dtype == "int16"),
     "softmax-too-many-rows": only("SOFTMAX", lambda op: prod(op.shape[:-1]) > 2**16),
     "sum-rounding": only("SUM", lambda op: len(op.axes or ()) == 1 and op.rescales and op.dtype == "int8"),
-    "sum-two-axes": only("SUM", lambda op: op.axes == [1, 2] and op.rank == 4 and 1 not in op.shape[1:3]),
+    "sum-two-axes": only(
+        "SUM", lambda op: op.axes == [1, 2] and op.dtype == "int8" and 1 not in op.shape[1:3]
+    ),
     "tanh-then-relu": pair("TANH", "RELU"),
     "three-softmaxes": _repeats_a_table_beside_another,
     "transpose-conv-stride1-even-kernel": only(

@@ -87,6 +87,10 @@ class Axis:
     def listed(self) -> tuple[Any, ...]:
         return (*self.values, *self.unusual, *self.rare)
 
+    @cached_property
+    def _by_text(self) -> dict[str, Any]:
+        return {value_text(value): value for value in self.listed}
+
     def accepts(self, value: Any) -> bool:
         return self.bounds[0] <= value <= self.bounds[1] if self.bounds else value in self.listed
 
@@ -99,8 +103,8 @@ class Axis:
     def parse(self, text: str) -> Any:
         """The value that `value_text` writes as `text`, in any letter case."""
         if not self.bounds:
-            by_text = {value_text(value): value for value in self.listed}
-            return by_text[choose(f"value for {self.name}", text, by_text)]
+            by_text = self._by_text
+            return by_text[text if text in by_text else choose(f"value for {self.name}", text, by_text)]
         try:
             if self.accepts(value := type(self.default)(text)):
                 return value
@@ -173,7 +177,8 @@ def ranks(*ordinary: int, unusual: Sequence[int] = ()) -> Axis:
 
 
 def dimension(name: str, values: Sequence[int], unusual: Sequence[int] = (), *, least: int = 1) -> Axis:
-    present = Rule(lambda rank: name in _DIMENSIONS_BY_RANK[min(rank, MAX_RANK)])
+    least_rank = next(rank for rank, names in enumerate(_DIMENSIONS_BY_RANK) if name in names)
+    present = Rule(lambda rank: rank >= least_rank)
     return Axis(name, values, unusual, bounds=(least, MAX_ELEMENTS), applies=present, idle_value=1)
 
 

@@ -4,7 +4,7 @@ from math import prod
 
 from opconform.generators.axes import CONTENT_AXES, Values
 from opconform.generators.draw import Draw
-from opconform.generators.nodes import Link, Resolved, resolve
+from opconform.generators.nodes import Link, Resolved
 from opconform.generators.site import Feed, Flow, Site
 from opconform.generators.spec import CaseSpec, is_large, tags_of
 from opconform.harness.case import Case
@@ -17,7 +17,7 @@ _MOST_INPUT_SETS = 4
 
 def build_case(spec: CaseSpec) -> Case:
     """Raises `Declined`, a `UsageError`, if the spec makes no valid model."""
-    resolved = resolve(spec.nodes)
+    resolved = spec.resolved
     graph, feeds = _build_graph(resolved, spec.seed)
     input_sets = [_input_set(graph, feeds) for _ in range(_input_set_count(graph, resolved))]
     expected = resolved[0].declaration.expected
@@ -59,11 +59,17 @@ def _build_graph(resolved: list[Resolved], seed: int) -> tuple[Graph, list[Feed]
 
 
 def _input_set_count(graph: Graph, resolved: list[Resolved]) -> int:
-    """A model with few outputs shows little in one inference."""
+    """One inference shows little of a model that has few outputs, or that may clamp most of them."""
     outputs = sum(prod(tensor.shape) for tensor in graph.output_tensors)
-    if not 0 < outputs < _ENOUGH_OUTPUTS or not graph.inputs:
+    if not outputs or not graph.inputs:
         return 1
+    if outputs >= _ENOUGH_OUTPUTS:
+        return 2 if any(map(_clamps, resolved)) and not any(map(is_large, resolved)) else 1
     return 2 if any(map(is_large, resolved)) else min(-(-_ENOUGH_OUTPUTS // outputs), _MOST_INPUT_SETS)
+
+
+def _clamps(step: Resolved) -> bool:
+    return "RELU" in step.values.get("activation", "") or step.node.op.startswith("RELU")
 
 
 def _input_set(graph: Graph, feeds: list[Feed]) -> TensorSet:

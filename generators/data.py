@@ -10,6 +10,7 @@ from opconform.generators.draw import Draw
 from opconform.harness.graph import Array
 
 _MOST_DRAWN = 2**20
+_MANY_CHANNELS = 4
 
 
 def _random(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
@@ -42,6 +43,16 @@ def _levels(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
     return draw.integers(low + noise, high - noise, shape[-1:]) + draw.integers(-noise, noise, shape)
 
 
+def _drift(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
+    """From one end of the range to the other, so that windows differ even where channels are few."""
+    noise, size = (high - low) // 8, prod(shape)
+    line = (
+        low + noise + (2 * np.arange(size, dtype=np.int64) + 1) * (high - low - 2 * noise) // (2 * size or 1)
+    )
+    values: Array = line.reshape(shape) + draw.integers(-noise, noise, shape)
+    return values
+
+
 def _peaked(draw: Draw, shape: Shape, low: int, high: int, zero: int) -> Array:
     """Low values, and two high ones in each row or in each channel, whichever are fewer."""
     quarter = (high - low) // 4
@@ -66,6 +77,7 @@ _KINDS: dict[str, Callable[[Draw, Shape, int, int, int], Array]] = {
     "ramp": _ramp,
     "extreme": _extreme,
     "levels": _levels,
+    "drift": _drift,
     "peaked": _peaked,
     "constant": _constant,
 }
@@ -85,3 +97,13 @@ def data_limits(kind: str, low: int, high: int, zero: int) -> tuple[int, int]:
         return low, high
     reach = max((high - low) // 16, 1)
     return max(low, zero - reach), min(high, zero + reach)
+
+
+def varied(kind: str, draw: Draw, shape: Shape, low: int, high: int, inference: int) -> tuple[str, int, int]:
+    """The kind and range for one inference. With one kind, a maximum over many values never changes."""
+    if inference == 0 or kind in ("constant", "peaked"):
+        return kind, low, high
+    if inference == 1:
+        return "drift" if prod(shape[:-1]) > prod(shape[-1:]) < _MANY_CHANNELS else "levels", low, high
+    margin = int((high - low) * draw.between(0.0, 0.25))
+    return kind, low + margin, high - margin

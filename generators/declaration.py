@@ -46,6 +46,8 @@ class Declaration:
     keeps_quantization: bool = False
     """Its inputs and outputs share one scale and zero point."""
     needs_positive: bool = False
+    needs_negative: bool = False
+    """Its output saturates unless its input's quantization has room below zero."""
     gives_positive: bool = False
     saturating: Callable[[Params], bool] = lambda p: False
     """Whether these values are meant to give a constant or saturated output."""
@@ -86,18 +88,22 @@ class Declaration:
     def _conditional(self) -> list[tuple[str, Callable[[Values], object], object]]:
         return [(axis.name, axis.applies.holds, axis.idle) for axis in self.axes if axis.applies]
 
+    @cached_property
+    def _idle_unlike_default(self) -> list[tuple[str, Callable[[Values], object], object]]:
+        return [entry for entry in self._conditional if entry[2] != self.defaults[entry[0]]]
+
     def settle(self, values: Values) -> Values:
         """A value for every axis: the one given, else the default, or `idle` where it has no effect."""
         settled = self.defaults | values
         for name, applies, idle in self._conditional:
-            if not applies(settled):
+            if settled[name] != idle and not applies(settled):
                 settled[name] = idle
         return settled
 
     def essential(self, settled: Values) -> Values:
         """The least that `settle` needs to give these values again."""
         values = {name: settled[name] for name, default in self.defaults.items() if settled[name] != default}
-        for name, applies, _ in self._conditional:
+        for name, applies, _ in self._idle_unlike_default:
             if name in values and not applies(settled):
                 del values[name]
         return values

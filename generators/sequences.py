@@ -164,6 +164,10 @@ def _fixed_values(earlier: Sequence[Resolved], step: Step, dtype: str | None) ->
         takes_rank = 0 < rank <= _HIGHEST_USUAL_RANK or rank in step.narrowed.get("rank", ())
         if source.dtype not in step.domain("dtype") or not takes_rank:
             raise Declined("an unusual input")
+        maker = earlier[source.quantized_by.node].values
+        one_sided = source.positive or "min" in (maker.get("zero_point"), maker.get("out_zero_point"))
+        if step.declaration.needs_negative and one_sided:
+            raise Declined("no negative values")
         given = given_by(source, step.declaration)
     if step.same_shape:
         depth = given.get("depth", step.domain("depth")[0])

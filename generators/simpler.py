@@ -18,7 +18,7 @@ from opconform.generators.spec import CaseSpec
 def simpler_specs(spec: CaseSpec) -> Iterator[CaseSpec]:
     """Valid and distinct, boldest first."""
     seen = {spec.id}
-    for candidate in _candidates(spec, resolve(spec.nodes)):
+    for candidate in _candidates(spec, spec.resolved):
         try:
             tidy = replace(candidate, nodes=tuple(step.tidy() for step in resolve(candidate.nodes)))
         except Declined:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opconform.generators.axes import QUANTIZED, Shape
-from opconform.generators.data import data_limits, generate
+from opconform.generators.data import data_limits, generate, varied
 from opconform.generators.draw import Draw
 from opconform.generators.nodes import Resolved
 from opconform.generators.quantization import (
@@ -106,10 +106,8 @@ class Site:
         inferences = count()
 
         def feed(_: object) -> Array:
-            # Later inferences stay inside the range, or a maximum over many values would be the same in each.
-            margin = int((high - low) * draw.between(0.0, 0.25)) if next(inferences) else 0
-            least, most = low + margin, high - margin
-            values = generate(data, draw, shape, least, most, min(max(zero, least), most))
+            kind, least, most = varied(data, draw, shape, low, high, next(inferences))
+            values = generate(kind, draw, shape, least, most, min(max(zero, least), most))
             return values if step == 1 else np.asarray(values * step)
 
         self.supply(index, feed, constant=constant)

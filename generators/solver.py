@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from opconform.generators.axes import Axis, Rule, Values
+from opconform.generators.axes import Rule, Values
 from opconform.generators.declaration import Declaration
 
 Domains = Mapping[str, Sequence[Any]]
@@ -12,13 +12,17 @@ Domains = Mapping[str, Sequence[Any]]
 Ranking = Callable[[str, Values], Iterable[Any]]
 """An axis's values in the order to try them, given the row so far."""
 
+_NOTHING: frozenset[str] = frozenset()
+
 
 class Solver:
     """Axes are set in the order of their declaration, in which an axis follows those that it depends on."""
 
     def __init__(self, declaration: Declaration, rules: Sequence[Rule]) -> None:
-        self._axes = list(declaration.axes)
-        self._rules = [[rule for rule in rules if axis.name in rule.scope] for axis in self._axes]
+        self._steps = [
+            (axis.name, axis.applies, (axis.idle,), [rule for rule in rules if axis.name in rule.scope])
+            for axis in declaration.axes
+        ]
 
     def complete(self, fixed: Values, ranking: Ranking, *, in_effect: bool = True) -> Values | None:
         """A row with the `fixed` values, or None if there is none. `in_effect` demands that they apply."""
@@ -28,25 +32,23 @@ class Solver:
     def _fill(
         self, position: int, row: Values, fixed: Values, ranking: Ranking, in_effect: bool
     ) -> frozenset[str] | None:
-        """None on success, or else the axes to blame: trying other values of the rest would not help."""
-        if position == len(self._axes):
+        """None on success, or else the axes to blame: other values of the rest would not help."""
+        if position == len(self._steps):
             return None
-        axis: Axis = self._axes[position]
-        name, applies = axis.name, axis.applies
-        blamed = applies.scope if applies else frozenset()
+        name, applies, idle, rules = self._steps[position]
+        blamed = applies.scope if applies else _NOTHING
         candidates: Iterable[Any]
         if applies and not applies.holds(row):
-            if name in fixed and in_effect:
+            if in_effect and name in fixed:
                 return blamed
-            candidates = (axis.idle,)
+            candidates = idle
         else:
             candidates = (fixed[name],) if name in fixed else ranking(name, row)
-        known = row.keys()
         for value in candidates:
             row[name] = value
             conflict: frozenset[str] | None
-            for rule in self._rules[position]:
-                if known >= rule.scope and not rule.holds(row):
+            for rule in rules:
+                if row.keys() >= rule.scope and not rule.holds(row):
                     conflict = rule.scope
                     break
             else:

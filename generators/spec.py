@@ -8,7 +8,7 @@ input, `0.in`) or says `new`. `other` names a second input, and `keep=true` make
 """
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 
 from msgspec import Struct, field
@@ -29,7 +29,7 @@ _LARGE_DIMENSION = 2**10
 _LARGE_WORK = 2**21
 
 
-class CaseSpec(Struct, frozen=True):
+class CaseSpec(Struct, frozen=True, dict=True):
     nodes: tuple[Node, ...]
     seed: int = 0
     options: dict[str, str] = field(default_factory=dict)
@@ -45,7 +45,12 @@ class CaseSpec(Struct, frozen=True):
 
     @property
     def tags(self) -> list[str]:
-        return tags_of(resolve(self.nodes))
+        return tags_of(self.resolved)
+
+    @cached_property
+    def resolved(self) -> list[Resolved]:
+        """Raises `Declined` unless the nodes make a valid graph."""
+        return resolve(self.nodes)
 
 
 def tags_of(resolved: list[Resolved]) -> list[str]:
@@ -81,7 +86,7 @@ def _node_text(node: Node, position: int) -> str:
     parts = [
         f"{name}={value_text(values[name])}"
         for name, default in find_operator(node.op).defaults.items()
-        if values.get(name, default) != default
+        if name in values and values[name] != default
     ]
     if node.source != _previous(position):
         parts.append(f"from={_link_text(node.source)}")
@@ -128,7 +133,10 @@ def parse_case_id(text: str) -> CaseSpec:
         for name, value in step.node.values.items():
             if step.values[name] != value:
                 raise UsageError(f"{step.node.op}: {name}={value_text(value)} has no effect in this case")
-    return CaseSpec(tuple(step.tidy() for step in resolved), int(seed or 0), settings)
+    resolved = [step._replace(node=step.tidy()) for step in resolved]
+    spec = CaseSpec(tuple([step.node for step in resolved]), int(seed or 0), settings)
+    vars(spec)["resolved"] = resolved  # Fills the cache, since building usually comes next.
+    return spec
 
 
 def _pairs(text: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Rows of axis values that cover every valid value, or every valid pair of values, of one operator."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 from opconform.generators.axes import Values
@@ -29,6 +30,7 @@ class Sweep:
                 numbers[value] = len(self._entries)
                 self._ordinary |= (value in ordinary) << numbers[value]
                 self._entries.append((axis.name, value))
+        self._bits = {entry: 1 << number for number, entry in enumerate(self._entries)}
         self._conditions = {axis.name: axis.applies for axis in declaration.axes if axis.applies}
         self._usual = solver_for(declaration, usual=True)
         self._valid = solver_for(declaration, usual=False)
@@ -108,20 +110,18 @@ class Sweep:
     def _complete(self, solver: Solver, first: int, second: int) -> Values | None:
         fixed = dict((self._entries[first], self._entries[second]))
         wanted, fraction, offered = self._wanted, self._draw.fraction, self._offered
-        numbers = self._numbers
+        numbers, bit_of = self._numbers, self._bits.get
 
         def ranking(name: str, row: Values) -> list[Any]:
+            """First the value that covers the most open pairs with the row so far."""
             options = offered[name]
             if len(options) == 1:
                 return [options[0][0]]
-            present = 0
-            for other, value in row.items():
-                present |= 1 << numbers[other].get(value, len(wanted))
-            scored = [
-                ((wanted[n] & (present | 1 << n)).bit_count() + fraction(), value) for value, n in options
-            ]
-            scored.sort(key=_score, reverse=True)
-            return [value for _, value in scored]
+            present = sum(map(bit_of, row.items(), repeat(0)))
+            scores = {
+                value: (wanted[n] & (present | 1 << n)).bit_count() + fraction() for value, n in options
+            }
+            return sorted(scores, key=scores.__getitem__, reverse=True)
 
         row = solver.complete(fixed, ranking)
         if row:
@@ -135,7 +135,3 @@ class Sweep:
             for number in in_effect:
                 wanted[number] &= others
         return row
-
-
-def _score(scored: tuple[float, Any]) -> float:
-    return scored[0]

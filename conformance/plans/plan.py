@@ -1,18 +1,19 @@
 """A plan's file, and the checks that make its mistakes one clear line."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, field
 
 from opconform.generators.axes import value_text
 from opconform.generators.catalog import operators
 from opconform.generators.declaration import Declaration
-from opconform.generators.nodes import MAX_NODES
-from opconform.generators.sequences import DEFAULT_SHARE
+from opconform.generators.nodes import MAX_NODES, Link
+from opconform.generators.sequences import ANY, ANYWHERE, DEFAULT_SHARE
 from opconform.generators.solver import Domains
-from opconform.generators.spec import OPTION_TEXT
+from opconform.generators.spec import OPTION_TEXT, parse_case_id, parse_link
 from opconform.harness.errors import UsageError, choose, unknown
 from opconform.harness.npus import DEFAULT_NPU, NPUS
 from opconform.harness.toml_file import Table, load_toml
@@ -22,6 +23,12 @@ FORMAT = 1
 MAX_CASES = 1_000_000
 MAX_VALUES = 256
 """Of one axis or option."""
+MAX_TABLES = 1000
+_SWEEP_WORDS = {
+    "ordinary": ("pairs", "values", "defaults", "none"),
+    "unusual": ("pairs", "values", "none"),
+    "limits": ("all", "small", "slow", "none"),
+}
 
 Scalar = bool | int | float | str
 Listed = Scalar | Annotated[list[Scalar], Meta(min_length=1, max_length=MAX_VALUES)]
@@ -39,9 +46,9 @@ class Choice(Table, kw_only=True):
 
 
 class SweepTable(Choice, kw_only=True):
-    ordinary: Literal["pairs", "values", "defaults", "none"] = "pairs"
-    unusual: Literal["pairs", "values", "none"] = "pairs"
-    limits: Literal["all", "small", "slow", "none"] = "all"
+    ordinary: str = "pairs"
+    unusual: str = "pairs"
+    limits: str = "all"
     rounds: Rounds = 1
     options: dict[str, Listed] = field(default_factory=dict)
 
@@ -52,6 +59,20 @@ class StepTable(Choice, kw_only=True):
     keep: bool = False
     same_shape: bool = False
     unusual: bool = False
+
+    def links(self, position: int) -> tuple[Link | None, Link | None]:
+        """Where its first and second inputs come from."""
+        previous = Link(position - 1, ANY) if position else None
+        links = _link(self.source, previous), _link(self.other, None)
+        if any(link and max(link.node, 0) >= position for link in links):
+            raise UsageError(f"step {position} can only read the steps before it")
+        return links
+
+
+def _link(written: int | str | None, default: Link | None) -> Link | None:
+    if written is None:
+        return default
+    return ANYWHERE if str(written).lower() == "any" else parse_link(str(written))
 
 
 class SequenceTable(Table, kw_only=True):
@@ -71,8 +92,8 @@ class Plan(Choice, kw_only=True):
     npus: list[str] = field(default_factory=lambda: [DEFAULT_NPU])
     """Used where the command names none."""
     groups: dict[str, list[str]] = field(default_factory=dict)
-    sweep: list[SweepTable] = field(default_factory=list)
-    sequence: list[SequenceTable] = field(default_factory=list)
+    sweep: Annotated[list[SweepTable], Meta(max_length=MAX_TABLES)] = field(default_factory=list)
+    sequence: Annotated[list[SequenceTable], Meta(max_length=MAX_TABLES)] = field(default_factory=list)
     cases: list[str] = field(default_factory=list)
     """Ids to run as they are."""
 
@@ -91,6 +112,8 @@ def load_plan(name_or_path: str | Path) -> Plan:
     plan = load_toml(path, Plan)
     if plan.format != FORMAT:
         raise UsageError(f"{path}: format {plan.format} is not the one this release reads, {FORMAT}")
+    if plan == Plan():
+        raise UsageError(f"{path}: the plan is empty; `[[sweep]]` alone sweeps every operator")
     plan.name = plan.name or path.stem
     try:
         plan.npus = [choose("NPU", npu, NPUS) for npu in plan.npus or [DEFAULT_NPU]]
@@ -119,16 +142,23 @@ def chosen(plan: Plan, choice: Choice) -> list[Declaration]:
 
 
 def _expand(plan: Plan, names: Iterable[str], *, groups: bool = True) -> set[str]:
-    meanings: dict[str, list[str]] = {}
-    for declaration in operators().values():
-        meanings.setdefault(declaration.kind.lower(), []).append(declaration.name)
-    meanings |= {name: [name] for name in operators() if name.lower() not in meanings}
+    meanings = _meanings(tuple(operators().values()))
+    known = meanings | (plan.groups if groups else {})
     found: set[str] = set()
-    for name in names:
-        meant = choose("operator or kind", name, [*meanings, *(plan.groups if groups else ())])
+    for name in dict.fromkeys(names):
+        meant = name if name in known else choose("operator or kind", name, known)
         is_group = groups and meant in plan.groups
         found.update(_expand(plan, plan.groups[meant], groups=False) if is_group else meanings[meant])
     return found
+
+
+@cache
+def _meanings(declarations: tuple[Declaration, ...]) -> dict[str, list[str]]:
+    """The operators that each kind, and each operator's name, stands for."""
+    kinds: dict[str, list[str]] = {}
+    for declaration in declarations:
+        kinds.setdefault(declaration.kind.lower(), []).append(declaration.name)
+    return kinds | {d.name: [d.name] for d in declarations if d.name.lower() not in kinds}
 
 
 def narrowed(declaration: Declaration, *levels: dict[str, Listed]) -> Domains | None:
@@ -155,15 +185,23 @@ def _parsed(declaration: Declaration, name: str, listed: Sequence[Scalar]) -> li
 def _check(plan: Plan) -> None:
     if not (plan.sweep or plan.sequence or plan.cases):
         plan.sweep = [SweepTable()]
+    for text in plan.cases:
+        try:
+            parse_case_id(text)
+        except UsageError as error:
+            raise UsageError(f"case {text[:100]!r}: {error}") from None
     for members in plan.groups.values():
         _expand(plan, members, groups=False)
     _check_axes(plan.axes, chosen(plan, plan))
     unnarrowed = Plan(groups=plan.groups)
     for sweep in plan.sweep:
+        for key, words in _SWEEP_WORDS.items():
+            setattr(sweep, key, choose(f"value for {key}", getattr(sweep, key), words))
         _check_axes(sweep.axes, chosen(unnarrowed, sweep))
     for sequence in plan.sequence:
         steps = [step_table(step) for step in sequence.steps]
-        for step in steps:
+        for position, step in enumerate(steps):
+            step.links(position)
             _check_axes(step.axes, chosen(unnarrowed, step))
         _check_axes(
             sequence.axes, [declaration for step in steps for declaration in chosen(unnarrowed, step)]

@@ -1,17 +1,17 @@
 """From a plan to the ids of its cases."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, product, repeat, zip_longest
+from itertools import accumulate, chain, islice, product, repeat, zip_longest
 from math import prod
 
 from opconform.generators.axes import Values, value_text
 from opconform.generators.catalog import find_operator
 from opconform.generators.declaration import Declaration, Declined
 from opconform.generators.draw import Draw
-from opconform.generators.nodes import Link, Node, resolve
-from opconform.generators.sequences import ANY, ANYWHERE, Step, draw_sequence
+from opconform.generators.nodes import Node, resolve
+from opconform.generators.sequences import ANYWHERE, Step, draw_sequence
 from opconform.generators.solver import Domains
-from opconform.generators.spec import CaseSpec, is_large, parse_case_id, parse_link
+from opconform.generators.spec import CaseSpec, is_large, parse_case_id
 from opconform.generators.sweep import Sweep
 from opconform.harness.errors import UsageError
 from opconform.plans.plan import (
@@ -27,8 +27,7 @@ from opconform.plans.plan import (
 )
 
 _SEEDS = 10_000
-_CASES_PER_ROUND = 50
-"""About what one operator's cover of pairs comes to."""
+_LEAST_CASES_PER_ROUND = 50
 
 
 def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0) -> list[str]:
@@ -67,12 +66,21 @@ def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0) -> list[str
 
 
 def _check_size(plan: Plan) -> None:
-    size = sum(sweep.rounds * len(chosen(plan, sweep)) * _CASES_PER_ROUND for sweep in plan.sweep)
+    for size in accumulate(_estimated_sizes(plan)):
+        if size > MAX_CASES:
+            raise UsageError(f"the plan {plan.name} asks for too many cases; the limit is {MAX_CASES:,}")
+
+
+def _estimated_sizes(plan: Plan) -> Iterator[int]:
+    for sweep in plan.sweep:
+        # A cover of pairs needs a row for each pair of its two longest axes.
+        longest = sorted(len(as_list(listed)) for listed in (plan.axes | sweep.axes).values())[-2:]
+        rows = prod(longest) if sweep.ordinary == "pairs" else max(longest, default=1)
+        yield sweep.rounds * len(chosen(plan, sweep)) * max(rows, _LEAST_CASES_PER_ROUND)
     for sequence in plan.sequence:
-        combinations = prod(len(chosen(plan, step_table(step))) for step in sequence.steps)
-        size += sequence.cases or sequence.rounds * combinations
-    if size > MAX_CASES:
-        raise UsageError(f"the plan {plan.name} asks for about {size:,} cases; the limit is {MAX_CASES:,}")
+        yield sequence.cases or sequence.rounds * prod(
+            len(chosen(plan, step_table(s))) for s in sequence.steps
+        )
 
 
 def _evenly_mixed(groups: list[list[str]]) -> list[str]:
@@ -94,6 +102,8 @@ def _ids(
 
 def _swept_rows(declaration: Declaration, domains: Domains, table: SweepTable, draw: Draw) -> list[Values]:
     sweep = Sweep(declaration, domains, draw)
+    if domains and not sweep.default_row():  # Or each pair would be tried in vain.
+        return []
     rows: list[Values] = []
     for _ in range(table.rounds if table.ordinary != "none" else 0):
         plain = table.ordinary == "defaults"
@@ -112,6 +122,8 @@ def _limit_rows(declaration: Declaration, domains: Domains, table: SweepTable) -
     for values in declaration.slow_limits if table.limits == "slow" else (*declaration.limits, *rare):
         row = declaration.settle(values)
         allowed = all(row[name] in domain for name, domain in domains.items())
+        if table.limits == "small":
+            allowed &= not any(row[axis.name] in axis.rare for axis in declaration.axes)
         if allowed and _resolves(declaration, row, large=table.limits != "small"):
             yield row
 
@@ -145,20 +157,10 @@ def _sequence_ids(plan: Plan, table: SequenceTable, wanted: set[str], key: str) 
 
 def _steps_at(plan: Plan, table: SequenceTable, position: int) -> list[Step]:
     step = step_table(table.steps[position])
-    previous = Link(position - 1, ANY) if position else None
-    source, other = _link(step.source, previous), _link(step.other, None)
-    for link in (source, other):
-        if link and max(link.node, 0) >= position:
-            raise UsageError(f"the plan {plan.name}: step {position} can only read the steps before it")
+    source, other = step.links(position)
     return [
         Step(declaration, source, other, step.keep, step.same_shape, domains, step.unusual)
         for declaration in chosen(plan, step)
         if not declaration.stands_alone and (declaration.other_shape or other in (None, ANYWHERE))
         if (domains := narrowed(declaration, plan.axes, table.axes, step.axes)) is not None
     ]
-
-
-def _link(written: int | str | None, default: Link | None) -> Link | None:
-    if written is None:
-        return default
-    return ANYWHERE if str(written).lower() == "any" else parse_link(str(written))

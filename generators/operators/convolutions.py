@@ -12,7 +12,7 @@ from opconform.generators.operators.weights import (
     WEIGHT_RULES,
     WEIGHT_SUMS,
     add_weights,
-    all_weights_zero,
+    has_flat_output,
 )
 from opconform.generators.operators.windows import (
     FEATURE_MAP,
@@ -128,7 +128,7 @@ OPERATORS = [
             *each(snug(8, 8, depth=1025, out_depth=2), weight_sum=WEIGHT_SUMS),
             *each(snug(8, 8, depth=1025, out_depth=2, dtype="int16", bias="int64"), weight_sum=WEIGHT_SUMS),
         ],
-        saturating=all_weights_zero,
+        saturating=has_flat_output,
         work=lambda p: prod(_out_size(p)) * p.out_depth * p.kernel_h * p.kernel_w * p.depth // p.groups,
         versions={"int8": 3, "int16": 4},
     ),
@@ -154,7 +154,7 @@ OPERATORS = [
             *(values for values in _window_limits({}) if values.get("dtype") != "int16" or "bias" in values),
             *each(depth=(1, 2), depth_multiplier=(2, 16)),
         ],
-        saturating=all_weights_zero,
+        saturating=has_flat_output,
         work=lambda p: prod(_out_size(p)) * p.depth * p.depth_multiplier * p.kernel_h * p.kernel_w,
         versions={"int8": 3, "int16": 5},
     ),

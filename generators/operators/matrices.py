@@ -25,7 +25,7 @@ from opconform.generators.operators.weights import (
     WEIGHT_SUMS,
     WIDE_WEIGHT_SUMS,
     add_weights,
-    all_weights_zero,
+    has_flat_output,
 )
 from opconform.generators.site import Site
 from opconform.harness.graph import ABSENT
@@ -33,6 +33,7 @@ from opconform.harness.graph import ABSENT
 _OUT_DEPTH = count("out_depth", (8, 1, 3, 7, 16, 17, 33, 64))
 _ONE_ROW = {"rank": 2, "width": 1}
 _ONE_IMAGE = {"rank": 3, "height": 1, "flatten": True}
+_ONE_WIDE_SUM = _ONE_IMAGE | {"dtype": "int16", "bias": "int64", "width": 4097, "depth": 4096, "out_depth": 1}
 
 
 def _row_length(p: Params) -> int:
@@ -131,14 +132,12 @@ OPERATORS = [
             # Rows that add up past the depth limit, where one dimension alone does not.
             *each(_ONE_IMAGE | {"width": 257, "depth": 256}, weight_sum=WEIGHT_SUMS),
             *each({"constant_weights": False}, dtype=("int8", "uint8", "int16"), bias=("none",)),
-            *each(
-                _ONE_IMAGE
-                | {"dtype": "int16", "bias": "int64", "width": 4097, "depth": 4096, "out_depth": 1},
-                weight_sum=WIDE_WEIGHT_SUMS,
-            ),
         ],
-        slow_limits=each(_ONE_ROW | {"depth": 2, "constant_weights": False}, out_depth=LONGEST[:2]),
-        saturating=all_weights_zero,
+        slow_limits=[
+            *each(_ONE_ROW | {"depth": 2, "constant_weights": False}, out_depth=LONGEST[:2]),
+            *each(_ONE_WIDE_SUM, weight_sum=WIDE_WEIGHT_SUMS),
+        ],
+        saturating=has_flat_output,
         work=lambda p: prod(p.shape) * p.out_depth,
     ),
     Declaration(

@@ -163,6 +163,7 @@ OPERATORS = [
             OMIT_OPTIONS,
         ),
         build=_build_neg,
+        needs_negative=True,
         limits=SHAPE_LIMITS,
     ),
     Declaration(

@@ -22,7 +22,7 @@ from opconform.generators.operators.weights import (
     WEIGHT_RULES,
     WEIGHT_SUMS,
     add_weights,
-    all_weights_zero,
+    has_flat_output,
 )
 from opconform.generators.operators.windows import PADDING, window_options
 from opconform.generators.site import Site
@@ -90,6 +90,7 @@ def _resize(name: str, usual: list[Any], rare_sampling: tuple[str, ...]) -> Decl
                 for sampling in ("plain", "align_corners", "half_pixel_centers")
             ),
             *each({"height": 1, "width": 1}, factor_h=(3,), factor_w=(3, 5)),
+            *({"factor_h": h, "factor_w": w} for h, w in ((2, 4), (4, 2), (1, 2), (2, 1))),
             *each({"height": 1, "factor_h": 1, "width": 2, "depth": 1}, factor_w=(1024, 1025, 2048)),
             *each(
                 {"height": 1, "factor_h": 1, "width": 2, "depth": 1, "sampling": "align_corners"},
@@ -177,7 +178,7 @@ OPERATORS = [
             *each(_TINY | {"kernel_h": 8, "kernel_w": 8, "depth": 1025}, weight_sum=WEIGHT_SUMS),
             *each(batch=(1, 2)),
         ],
-        saturating=all_weights_zero,
+        saturating=has_flat_output,
         work=lambda p: prod(_transposed_shape(p)) * p.kernel_h * p.kernel_w * p.depth,
         versions={"int8": 2},
     ),

@@ -13,11 +13,19 @@ from opconform.generators.quantization import LIMITS, styled_scale
 from opconform.generators.site import Site
 from opconform.harness.graph import Array, Quantization
 
+_PAST_THE_REFERENCES = (2**48 - 2, 2**48)
 _HAS_BIAS = Rule(lambda dtype, bias: dtype in QUANTIZED and bias != "none")
 WEIGHT_AXES = (
     Axis("bias", ("int32", "none", "int64"), applies=IF_QUANTIZED, idle_value="float32"),
     # The first channel's bias, which is then the largest. With 0, biases are about as large as the sums.
-    Axis("bias_peak", (0,), (2**23, -(2**30), 2**36), bounds=(-(2**48), 2**48), applies=_HAS_BIAS),
+    Axis(
+        "bias_peak",
+        (0,),
+        (2**23, -(2**30), 2**36),
+        _PAST_THE_REFERENCES,
+        bounds=(-(2**48), 2**48),
+        applies=_HAS_BIAS,
+    ),
     # Beside a large bias, tiny weights keep each sum close to the rounding edge that the bias sits on.
     Axis(
         "weights",
@@ -50,7 +58,7 @@ BIAS_WIDTHS: list[Values] = [
             *(2**31 - 1, 2**31, -(2**31), -(2**31) - 1),
             *(2**39 - 1, 2**39, -(2**39), -(2**39) - 1),
             *(2**40 - 2, 2**40 - 1, 2**40, -(2**40) + 1, -(2**40), -(2**40) - 1, 2**46),
-            *(2**48 - 2, 2**48),
+            *_PAST_THE_REFERENCES,
         ],
     ),
     *each(dtype=("int8", "int16"), bias_peak=(2**31 - 2**24, -(2**31) + 2**24)),
@@ -66,8 +74,11 @@ class Weighted(NamedTuple):
     options: dict[str, Any]
 
 
-def all_weights_zero(p: Params) -> bool:
-    return bool(p.weights == "zero")
+def has_flat_output(p: Params) -> bool:
+    """Without weights, or with a ReLU where the output's zero point is its largest value."""
+    return bool(
+        p.weights == "zero" or (p.activation != "NONE" and (p.scaling, p.zero_point) == ("same", "max"))
+    )
 
 
 def add_weights(site: Site, shape: Shape, channel_axis: int, used: float = 1.0) -> Weighted:
