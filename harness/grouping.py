@@ -12,6 +12,8 @@ from opconform.harness.result import RIGHT, Outcome, Result
 
 _SAYS_NOTHING = re.compile(r"died with SIG|exited with status|hung for more than")
 """Any fault can end so."""
+_FAILS_ALONE = re.compile(r"; (\w+) alone fails too")
+"""Under a tolerance, the judge has run each operator of a failing sequence alone."""
 _SURE = 0.8
 
 
@@ -133,7 +135,12 @@ def _wrong_results(population: Population, failures: list[Record], right: set[st
         [record for record in singles if record.name in gross_names], right | {r.name for r in slight}
     )
     rounding = population.explain_singles(adopt(slight, gross, _SURE), right)
-    sequences = [record for record in failures if len(record.nodes) > 1]
+    homes = {pattern.ops[0]: pattern for pattern in reversed([*rounding, *gross])}
+    sequences: list[Record] = []
+    for record in failures:
+        if len(record.nodes) > 1:
+            home = (culprit := _FAILS_ALONE.search(record.reason)) and homes.get(culprit[1])
+            (home.records if home else sequences).append(record)
     left = adopt(adopt([r for r in sequences if r.name in gross_names], gross), rounding)
     left += adopt(adopt([r for r in sequences if r.name not in gross_names], rounding), gross)
     return [*_by_cause(gross), *_by_cause(rounding), *_by_cause(population.explain_sequences(left, right))]
@@ -144,11 +151,20 @@ def _by_cause(patterns: Iterable[Pattern]) -> list[list[Pattern]]:
     causes: list[tuple[frozenset[object], list[Pattern]]] = []
     for pattern in sorted(patterns, key=lambda pattern: len(telling_terms(pattern))):
         terms = telling_terms(pattern)
-        if kin := next((kin for shared, kin in causes if shared and shared <= terms), None):
+        related = (
+            kin for shared, kin in causes if shared and (shared <= terms or _other_end(kin[0], pattern))
+        )
+        if kin := next(related, None):
             kin.append(pattern)
         else:
             causes.append((terms, [pattern]))
     return [kin for _, kin in causes]
+
+
+def _other_end(first: Pattern, second: Pattern) -> bool:
+    """Whether both blame one attribute of one operator, as with values on each side of its default."""
+    traits = [[term.trait for term in pattern.rule] for pattern in (first, second)]
+    return first.ops == second.ops and len(traits[0]) == 1 and traits[0] == traits[1]
 
 
 def _is_left_to_cpu(record: Record) -> bool:

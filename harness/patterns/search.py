@@ -24,7 +24,7 @@ _FEW = 2
 _PLENTY = 15
 """A condition that keeps out so many others, and none of the wanted, is no accident."""
 _WITHOUT_VAGUE, _WITHOUT_OTHER = 0.5, 0.88
-"""A condition is dropped if the rule keeps this much of its purity without it."""
+"""A condition goes if the rule keeps this much purity without it. A vague one goes if most escape anyway."""
 
 
 def cover(
@@ -99,7 +99,8 @@ def _simplified(table: Table, conditions: Conditions, wanted: Rows, others: Rows
         more_hits, more_misses = counts(rest)
         clean_cut = not misses and more_hits == hits and more_misses >= _PLENTY
         kept = (more_hits / (more_hits + more_misses)) / (hits / (hits + misses))
-        if not clean_cut and kept >= (_WITHOUT_VAGUE if vague[condition] else _WITHOUT_OTHER):
+        needed = _WITHOUT_OTHER if not vague[condition] else _WITHOUT_VAGUE if hits > misses else 0
+        if not clean_cut and kept >= needed:
             conditions = rest
     return conditions
 

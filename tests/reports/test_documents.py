@@ -312,3 +312,9 @@ def test_a_known_fault_is_one_finding_under_its_own_words(imaginary):
     assert (finding["title"], finding["label"]) == ("Thin inputs are misread", "known mismatch or crash")
     assert finding["details"][0] == "CONV_2D with input depth 1 or 2"
     assert "known as thin" in finding["details"]
+
+
+def test_many_failing_sequences_with_nothing_in_common_are_one_group(imaginary):
+    chains = [imaginary.result({"op": f"A{n}"}, {"op": f"B{n}"}, **imaginary.wrong()) for n in range(25)]
+    (finding,) = json.loads(documents(imaginary.run(chains))["json"])["failures"]
+    assert finding["title"] == "sequences with nothing found in common"
