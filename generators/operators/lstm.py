@@ -21,6 +21,8 @@ from opconform.harness.graph import ABSENT, Quantization
 
 _GATES = ("input", "forget", "cell", "output")
 _GATE_SCALE = 2**-12
+_WORK_PER_STEP = 80_000
+"""Compilers unroll each step of each batch into some twenty operations."""
 
 
 def _matrix(site: Site, role: str, columns: int, source_rms: float) -> tuple[int, float]:
@@ -87,7 +89,7 @@ OPERATORS = [
         axes=with_input(
             dtypes("int8", "int16", unusual=()),
             ranks(3),
-            dimension("height", (1, 2, 3)),
+            dimension("height", (1, 2, 3), unusual=(4, 6)),
             dimension("width", (3, 1, 2, 4)),
             dimension("depth", (8, 1, 3, 16, 17)),
             Axis("input_range", (4.0, 1.0), bounds=(2**-6, 2**6), applies=IF_QUANTIZED),
@@ -101,6 +103,7 @@ OPERATORS = [
         ),
         shapes=lambda p: [(p.height, p.width, p.out_depth)],
         build=_build,
+        work=lambda p: _WORK_PER_STEP * p.height * p.width,
         limits=[
             {"variant": variant}
             for variant in ("plain", "coupled_gates", "peephole", "projection", "normalised")

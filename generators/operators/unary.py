@@ -109,7 +109,9 @@ def _build_quantize(site: Site) -> None:
 
 
 def _build_cast(site: Site) -> None:
-    site.output(0.0, 1.0, per_tensor(1.0))
+    source = site.input  # It converts the stored values, not the real ones.
+    low, high = (end / source.tensor.scale + source.tensor.zero_point for end in (source.low, source.high))
+    site.output(low, high, per_tensor(1.0))
     site.emit([site.input.at], {})
 
 
