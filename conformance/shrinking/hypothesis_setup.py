@@ -1,10 +1,12 @@
 """Hypothesis as a library: no deadlines, no health checks, and no files in the user's directory."""
 
+import warnings
 from contextlib import AbstractContextManager
 from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, Verbosity, settings
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.errors import HypothesisWarning
 from hypothesis.internal.conjecture import providers
 from hypothesis.internal.conjecture.engine import ConjectureRunner
 from hypothesis.internal.constants_ast import Constants
@@ -14,6 +16,7 @@ from opconform.harness.environments import cache_folder
 
 def quiet_settings(examples: int, *phases: Phase) -> settings:
     set_hypothesis_home_dir(cache_folder() / "hypothesis")
+    warnings.filterwarnings("ignore", "Generating overly large repr", HypothesisWarning)
     # It mixes literals from the source files imported so far into its draws, which no seed could repeat.
     providers._get_local_constants = Constants
     return settings(
