@@ -27,7 +27,8 @@ import tomli_w
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.compilers.vela.compiler import Vela
-from opconform.harness.compilers.vela.worker import compile_with_regor, regor_call
+from opconform.harness.compilers.vela.regor_worker import compile_with_regor
+from opconform.harness.compilers.vela.worker import regor_call
 from opconform.harness.errors import choose
 from opconform.harness.known_answer import known_answer_case
 from opconform.harness.references.interpreters import run_litert
@@ -165,7 +166,7 @@ def floor_seconds(records, vela, folder):
                 calls[arguments] = regor_call(str(folder), arguments, known_answer_case().model)
             began = time.process_time()
             for case, arguments in batch:
-                compile_with_regor(str(folder), arguments, case.model, calls[arguments])
+                compile_with_regor(calls[arguments], case.model)
             for case, _ in batch:
                 layout = [(tensor.dtype, tensor.shape) for tensor in case.graph.input_tensors]
                 with suppress(RuntimeError, ValueError):
@@ -223,6 +224,7 @@ def main():
     arguments = parser.parse_args()
     CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As opconform does, or idle threads would count against Vela.
     for name in arguments.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[choose("part", name, parts)](Path(folder))

@@ -40,6 +40,7 @@ class Vela(Compiler):
         installation = find_installation(build)
         self._name, self._npu, self._time_limit = name, npu, time_limit
         self._child, self._vela = installation.child, installation.description
+        self._regor_child = installation.regor_child
         self._core_flags = _core_flags(name, npu, self._vela)
         self._own = invocation(self._vela, npu, options)
         self._invocations: dict[tuple[tuple[str, str], ...], Invocation] = {(): self._own}
@@ -107,10 +108,7 @@ class Vela(Compiler):
 
     def _compile_models(self, cases: Sequence[Case]) -> list[Artifact | Failure]:
         invocations = [self._invocation(case) for case in cases]
-        calls: list[tuple[object, ...]] = [*map(self._request, invocations, [case.model for case in cases])]
-        if self._function == _DIRECT:
-            calls = [(*call, self._regor_call(way)) for call, way in zip(calls, invocations, strict=True)]
-        replies = self._child.map(self._function, calls, self._time_limit)
+        replies = self._replies(invocations, [case.model for case in cases])
         first, self._compiled = self._compiled, self._compiled + len(cases)
         while self._next_sample <= self._compiled and self._function != _COMMAND:
             at = self._next_sample - first - 1
@@ -125,8 +123,13 @@ class Vela(Compiler):
                 return self._compile_models(cases)
         return [*map(_interpret, cases, invocations, replies)]
 
+    def _replies(self, ways: list[Invocation], models: list[bytes]) -> list[Reply]:
+        if self._function == _DIRECT and all(calls := [*map(self._regor_call, ways)]):
+            return self._regor_child.map(_DIRECT, [*zip(calls, models, strict=True)], self._time_limit)
+        function = _COMMAND if self._function == _COMMAND else _MAIN
+        return self._child.map(function, [*map(self._request, ways, models)], self._time_limit)
+
     def _regor_call(self, way: Invocation) -> object:
-        """Kept here, as the worker forgets it with each crash, and it costs as much as thirty cases."""
         if way not in self._regor_calls:
             reply = self._call("regor_call", way, known_answer_case().model)
             self._regor_calls[way] = reply.value if isinstance(reply, Returned) else None

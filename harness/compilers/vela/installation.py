@@ -14,6 +14,7 @@ from opconform.harness.errors import BenchError
 from opconform.harness.isolation import Child, Returned, shared_child
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
+_REGOR_WORKER = str(Path(__file__).with_name("regor_worker.py"))
 _SECONDS_TO_DESCRIBE = 120
 
 
@@ -39,6 +40,7 @@ class Description(msgspec.Struct):
 @dataclass(frozen=True)
 class Installation:
     child: Child
+    regor_child: Child
     description: Description
     details: dict[str, str]
     """For `Build.details`. Only a user's own build has a `source`."""
@@ -94,7 +96,9 @@ def _start(python: str, details: dict[str, str]) -> Installation:
         from opconform.harness.compilers.vela.own_builds import environment_details
 
         details = environment_details([*description.roots, description.script], description.origin)
-    return Installation(child, description, details | {"numpy": description.numpy})
+    return Installation(
+        child, shared_child(_REGOR_WORKER, python), description, details | {"numpy": description.numpy}
+    )
 
 
 def _is_plain(text: str) -> bool:

@@ -1,6 +1,6 @@
 """Runs in Vela's process. It imports nothing of opconform, so it serves any release's environment.
 
-The three ways to compile give the same answer, each faster than the last.
+Its two ways to compile, and that of `regor_worker`, give the same answer, each faster than the last.
 """
 
 import argparse
@@ -23,8 +23,6 @@ sys.dont_write_bytecode = True  # The environment, or the checkout behind it, ma
 
 Compiled = tuple[bytes | None, int | None]
 """The compiled model, or None if Vela gave up and said why in its log, and its estimate of cycles."""
-RegorCall = tuple[str, tuple[Any, ...], dict[str, Any]]
-"""The arguments of `regor.compile` before the model, after it, and by name."""
 
 _MODEL, _OUTPUT = Path("model.tflite"), Path("output")
 # All but the generated schemas and registers, which are most of the classes.
@@ -78,19 +76,8 @@ def compile_with_main(folder: str, arguments: tuple[str, ...], model: bytes) -> 
     return _collect(status)
 
 
-def compile_with_regor(
-    folder: str, arguments: tuple[str, ...], model: bytes, call: RegorCall | None
-) -> Compiled:
-    """Call the C++ core as `main` did for another model, which saves nine tenths of the time."""
-    if call is None:
-        return compile_with_main(folder, arguments, model)
-    accelerator, rest, keywords = call
-    compiled = _regor.compile(accelerator, model, *rest, **keywords)
-    return bytes(compiled.model), int(compiled.perf_report.totalCycles)
-
-
-def regor_call(folder: str, arguments: tuple[str, ...], model: bytes) -> RegorCall | None:
-    """How `main` hands this model to the C++ core, if it does."""
+def regor_call(folder: str, arguments: tuple[str, ...], model: bytes) -> tuple[Any, ...] | None:
+    """How `main` hands this model to the C++ core, if it does: a `regor_worker.RegorCall`."""
     calls = []
 
     def record(accelerator: str, network: object, *rest: Any, **keywords: Any) -> None:
