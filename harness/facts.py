@@ -38,7 +38,17 @@ def graph_facts(graph: Graph) -> list[Facts]:
     ]
     if len(facts) > 1:
         add_layout_facts(graph, facts)
+        _mark_equal_weights(graph, facts)
     return facts
+
+
+def _mark_equal_weights(graph: Graph, facts: list[Facts]) -> None:
+    users: dict[bytes, list[Facts]] = {}
+    for operator, own in zip(graph.operators, facts, strict=True):
+        if operator.name in _BIAS_INPUT and (weights := operand(graph, operator, 1)) and weights.data:
+            users.setdefault(bytes(weights.data), []).append(own)
+    for own in (own for same in users.values() if len(same) > 1 for own in same):
+        own["equal_weights"] = True
 
 
 def operator_facts(graph: Graph, operator: Operator) -> Facts:

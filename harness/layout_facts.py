@@ -27,6 +27,8 @@ def add_layout_facts(graph: Graph, facts: Sequence[dict[str, Any]]) -> None:
         onwards = list(_chain(operator.outputs[0], after))
         if len(onwards) > 1:
             own["reshaped_to"] = list(graph.tensors[onwards[-1]].shape)
+        if len(aside := list(_chain(inputs[0], after))) > 1:
+            own["input_reshaped_to"] = list(graph.tensors[aside[-1]].shape)
         if joined := next((joins[index] for index in onwards if index in joins), None):
             own["joined_into"] = joined
 

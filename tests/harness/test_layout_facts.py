@@ -35,3 +35,15 @@ def test_a_transpose_is_a_reshape_only_if_it_moves_no_data():
     first, transpose = facts_of("ABS:depth=1+TRANSPOSE:perm=0312@1")
     assert first["reshaped_to"] == transpose["out_shape"] != first["out_shape"]
     assert "reshaped_to" not in facts_of("ABS+TRANSPOSE:perm=0312@1")[0]
+
+
+def test_a_reader_knows_that_another_reshapes_its_input():
+    _, reader, reshape = facts_of("ABS+RELU+RESHAPE:to=vector,from=0@1")
+    assert reader["input_reshaped_to"] == reshape["out_shape"]
+    assert "input_reshaped_to" not in facts_of("ABS+RESHAPE:to=vector+RELU@1")[-1]
+
+
+def test_operators_know_of_equal_weights():
+    twins = "CONV_2D:weights={0}+CONV_2D:weights={0},from=0.in@1"
+    assert [own.get("equal_weights") for own in facts_of(twins.format("repeated"))] == [True, True]
+    assert [own.get("equal_weights") for own in facts_of(twins.format("random"))] == [None, None]

@@ -89,6 +89,12 @@ def wide_resize(single, tensor):
     return "litert", case, [7] * 2050 + [50] * 2050
 
 
+@proves("sum-needs-a-multiplier-below-one")
+def tiny_output_scale(single, tensor):
+    inputs = [tensor("x", [1], "int16", 1), tensor("z", [1], "int16", 3e-5)]
+    return "litert", single("SUB", inputs, tensor("y", [1], "int16", 6e-5), {}, [[100], [0]]), [32767]
+
+
 @proves("micro-relu6-does-not-rescale")
 def relu6(single, tensor):
     case = single("RELU6", [tensor("x", [2], "int8", 1)], tensor("y", [2], "int8", 0.5), feed=[[2, 9]])
