@@ -1,6 +1,7 @@
 """opconform run"""
 
-from argparse import ArgumentParser, Namespace
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from opconform.engine.options import add_run_arguments
 from opconform.setups.arguments import positive
@@ -14,9 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tx",
         action="append",
+        type=_workers,
         default=[],
         metavar="SPEC",
-        help="a remote worker as pytest-xdist names it: ssh=HOST//python=PATH. Repeatable",
+        help="a remote worker as pytest-xdist names it: [N*]ssh=HOST//python=PATH. Repeatable",
     )
 
 
@@ -24,3 +26,11 @@ def run(arguments: Namespace) -> int:
     from opconform.engine.launch import run_sweep  # Not needed for --help.
 
     return run_sweep(arguments)
+
+
+def _workers(text: str) -> list[str]:
+    if not (
+        match := re.fullmatch(r"(?:([1-9][0-9]{0,2})\*)?((?:popen|(?:ssh|vagrant_ssh|socket)=.).*)", text)
+    ):
+        raise ArgumentTypeError(f"{text!r} is no worker; write ssh=HOST//python=PATH, or 4*ssh=... for four")
+    return [match[2]] * int(match[1] or 1)

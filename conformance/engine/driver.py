@@ -59,9 +59,8 @@ class Driver:
         if theirs != ours:
             gateway.exit()
             lack = f"has opconform {theirs}" if theirs else "has no opconform"
-            problem = (
-                f"the worker {gateway.spec} {lack}; install {ours} there, and name its Python with //python="
-            )
+            remedy = f"install {ours} there, and name its Python with //python="
+            problem = f"the worker {gateway.spec.ssh or gateway.id} {lack}; {remedy}"
             self.controller.bench_error = self.controller.bench_error or problem
             raise BenchError(problem)
 
@@ -88,7 +87,8 @@ class Driver:
             self._stop(self.controller.bench_error)
 
     def pytest_internalerror(self, excrepr: object) -> bool:
-        self._fail(f"the workers could not run: {excrepr}")
+        what = "could not run" if self._session.testscollected else "did not start (check ssh and //python=)"
+        self._fail(f"the workers {what}: {excrepr}")
         return True
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from contextlib import ExitStack
+from itertools import chain
 
 import pytest
 from rich.console import Console
@@ -71,7 +72,7 @@ def _worker_places(arguments: Namespace, controller: Controller) -> list[str]:
             raise UsageError("one process drives this target, so leave out --tx")
         return []
     if arguments.tx:
-        return [*arguments.tx, *["popen"] * (arguments.jobs or 0)]
+        return [*chain.from_iterable(arguments.tx), *["popen"] * (arguments.jobs or 0)]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     jobs = arguments.jobs or min(cores, -(-controller.expected // _CASES_WORTH_A_WORKER))
     return ["popen"] * jobs if jobs > 1 else []

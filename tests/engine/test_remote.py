@@ -59,6 +59,15 @@ def test_files_travel_out_and_results_come_home(ssh, lines, tmp_path):
     assert failure_files(home / "far") == failure_files(home / "near") != {}
 
 
+def test_pytest_takes_remote_workers_beside_local_ones(ssh, plan, whole, lines, tmp_path):
+    workers = ["--dist=load", f"--tx={ssh}//python={sys.executable}", "--tx=popen"]
+    command = [sys.executable, "-m", "pytest", "--pyargs", "opconform", *workers]
+    options = f"--opconform=--plan {shlex.quote(str(plan))} --out out"
+    done = subprocess.run([*command, options], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert lines(tmp_path / "out") == lines(whole)
+
+
 @pytest.mark.parametrize(
     ("python", "message"),
     [("/no/such/python", "/no/such/python"), (f"{sys.executable} -S", "has no opconform")],

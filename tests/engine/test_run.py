@@ -128,6 +128,7 @@ def test_a_run_that_judged_nothing_is_not_green(tmp_path):
         ("run --known missing.toml", "missing.toml"),
         ("run --shard 3/2", "I/N"),
         ("run --jobs 0", "from 1"),
+        ("run --tx lab1", "ssh=HOST"),
         ("run --time soon", "30m"),
         ("run --resume", "--out"),
         ("run --baseline .", "not a run folder"),

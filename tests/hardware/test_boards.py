@@ -178,10 +178,8 @@ def test_nothing_is_left_running(plug_in, stand_in, tmp_path, target, stop):
 
     def is_under_way():
         if target == "qemu":
-            names = subprocess.run(
-                ["ps", "-o", "comm=", *map(str, descendants(run.pid))], capture_output=True
-            )
-            return b"qemu" in names.stdout
+            listed = ["ps", "-o", "args=", *map(str, [run.pid, *descendants(run.pid)])]
+            return b"mps3-an547" in subprocess.run(listed, capture_output=True, check=False).stdout
         return board.cases > 5 if board else not stand_in.read_text()
 
     wait_until(is_under_way)

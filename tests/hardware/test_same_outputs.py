@@ -1,7 +1,10 @@
 """Every target gives the bytes that sim gives, wherever the firmware has the operator."""
 
+import re
+
 import pytest
 from stand_ins.cases import bench_on, generated, outcomes, smoke_sample
+from support import ROOT
 
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import judge
@@ -61,3 +64,11 @@ def test_a_pass_that_rests_on_fitted_arithmetic_says_so_on_qemu_too(qemu):
     with bench_on("qemu") as on_qemu, bench_on("sim") as on_sim:
         first, second = judge([case], [on_qemu, on_sim])
     assert first.result.notes == second.result.notes != []
+
+
+def test_each_documented_fault_of_the_firmware_shows(qemu):
+    page = (ROOT / "docs/findings-firmware.md").read_text()
+    sections = [re.findall(r"^\|[^|]+\| `(.*?)` \|", part, re.MULTILINE) for part in page.split("\n## ")[1:3]]
+    with bench_on("qemu", {"qemu": {"cases_per_boot": 16}}, compiler="tflm") as bench:
+        found = [set(outcomes(judge([generated(case) for case in ids], [bench]))) for ids in sections]
+    assert found == [{"mismatch"}, {"fault"}]
