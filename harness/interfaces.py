@@ -23,6 +23,8 @@ class Cause(Enum):
     COMPILER_BROKE = auto()
     PROGRAM_BROKE = auto()
     """The compiled program is illegal, or faulted or hung on the target."""
+    KERNEL_REFUSED = auto()
+    """No reference kernel runs a CPU operator of the program. The compiler may have spoilt it."""
     CANNOT_TELL = auto()
     """Nobody is to blame, and nothing can be judged."""
     BENCH_BROKE = auto()

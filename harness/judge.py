@@ -26,6 +26,7 @@ _OUTCOMES = {
     Cause.CALLED_INVALID: Outcome.CRASH,
     Cause.COMPILER_BROKE: Outcome.CRASH,
     Cause.PROGRAM_BROKE: Outcome.FAULT,
+    Cause.KERNEL_REFUSED: Outcome.UNCHECKED,
     Cause.CANNOT_TELL: Outcome.UNCHECKED,
     Cause.BENCH_BROKE: Outcome.ERROR,
 }
@@ -62,6 +63,8 @@ def judge(
         _ask(bench.reference, [trial for trial in batch if _needs_answer(trial)], answers)
         for trial in batch:
             _assign_outcome(trial)
+            if isinstance(trial.executed, Failure) and trial.executed.cause is Cause.KERNEL_REFUSED:
+                _review_refusal(trial)
         _review_mismatches([trial for trial in batch if trial.result.outcome is Outcome.MISMATCH], bench)
         if bench.target and TFLITE_MICRO in bench.target.kinds:
             for trial in batch:
@@ -207,6 +210,20 @@ def _review_by_operator(trial: Trial) -> None:
     ):
         result.outcome = Outcome.UNCHECKED
         result.reason = "no operator alone exceeds the tolerance, and their roundings add up"
+
+
+def _review_refusal(trial: Trial) -> None:
+    """The compiler spoilt a CPU operator if the same target runs them all as they are in the source."""
+    case, result, bench = trial.case, trial.result, trial.bench
+    has_new_operator = any(cpu.index is None for cpu in result.cpu_operators)
+    if case.graph.is_compiled or has_new_operator or not isinstance(trial.expected, Execution):
+        return
+    source = replace(trial, compiled=tflite_artifact(case.graph, case.model))
+    if isinstance(_execute([source], bench)[0], Execution):
+        result.outcome = Outcome.FAULT
+        result.reason = (
+            f"a CPU operator runs in the source model but not in the compiled one: {result.reason}"
+        )
 
 
 def _review_firmware(trial: Trial) -> None:

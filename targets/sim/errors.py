@@ -27,6 +27,12 @@ class Unknown(Stop):
     cause = Cause.CANNOT_TELL
 
 
+class KernelRefused(Stop):
+    """No reference runs one of the CPU's operators."""
+
+    cause = Cause.KERNEL_REFUSED
+
+
 class WrongNpu(Stop):
     """The program was compiled for another NPU."""
 

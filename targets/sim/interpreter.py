@@ -9,7 +9,7 @@ from opconform.harness.references.executor import run_operator
 from opconform.harness.references.kernels import NoAnswer
 from opconform.targets.sim.arena import Tensors, place_tensors
 from opconform.targets.sim.doubts import Doubts
-from opconform.targets.sim.errors import Fault, Unknown, WrongNpu
+from opconform.targets.sim.errors import Fault, KernelRefused, Unknown, WrongNpu
 from opconform.targets.sim.memory import Region
 from opconform.targets.sim.npu import Npu
 from opconform.targets.sim.payload import FIXED_INPUTS, operator_payload
@@ -29,7 +29,7 @@ def on_reference(what: str) -> Iterator[None]:
     try:
         yield
     except NoAnswer as error:
-        raise Unknown(str(error)) from None
+        raise KernelRefused(str(error)) from None
     announce("")
 
 

@@ -43,5 +43,5 @@ def blame(reply: Died) -> Failure:
         return Failure(Cause.PROGRAM_BROKE, reason, reply.log)
     if reply.stage.startswith(REFERENCE):
         reason = f"the reference kernel for {reply.stage.removeprefix(REFERENCE)} {reply.message}"
-        return Failure(Cause.CANNOT_TELL, reason, reply.log)
+        return Failure(Cause.KERNEL_REFUSED, reason, reply.log)
     return Failure(Cause.BENCH_BROKE, f"sim {reply.message}", reply.log)

@@ -240,4 +240,16 @@ def test_large_cases_are_worked_in_tiles(trials, case):
 
 def test_a_death_is_blamed_on_its_stage():
     causes = [blame(Died("died", stage, "")).cause for stage in ("weights:w", "reference:ADD", "")]
-    assert causes == [Cause.PROGRAM_BROKE, Cause.CANNOT_TELL, Cause.BENCH_BROKE]
+    assert causes == [Cause.PROGRAM_BROKE, Cause.KERNEL_REFUSED, Cause.BENCH_BROKE]
+
+
+def test_a_cpu_operator_that_no_kernel_runs_is_a_fault_only_if_the_compiler_spoilt_it(trials):
+    spoilt, never_ran = (
+        trial.result
+        for trial in trials(
+            "ADD:height=2,width=1,depth=2+RESIZE_NEAREST_NEIGHBOR:factor_h=3,factor_w=1+RESHAPE:from=0",
+            "ABS:dtype=uint8",
+        )
+    )
+    assert (spoilt.outcome, "RESIZE_NEAREST_NEIGHBOR" in spoilt.reason) == ("fault", True)
+    assert never_ran.outcome == "unchecked"
