@@ -49,15 +49,15 @@ def run(arguments: Namespace) -> int:
         raise UsageError(f"{arguments.out} is not an empty folder; give another --out")
 
     with open_benches(setups, config) as (bench,):
-        shrunk = shrink_case(case, bench, arguments.time)
+        info = describe([bench], "shrink")
+        shrunk = shrink_case(case, bench, arguments.time, KnownFaults.load(info.builds))
         if shrunk is None:
             (trial,) = judge([case], [bench])
             say_trial(trial)
             differs = "it differs only from the given outputs, and not from the reference's"
             say(f"Nothing to shrink: {differs if trial.result.failed else 'it does not fail'}.")
             return exit_status(trial)
-        trial, info = shrunk.trial, describe([bench], "shrink")
-        KnownFaults.load(info.builds).mark_trial(trial)
+        trial = shrunk.trial
         files = evidence(trial, info.versions, shrunk.remarks)
 
     folder = output_folder(arguments.out, "shrink")

@@ -10,7 +10,7 @@ from opconform.fuzzing.rounds import Judged
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.bench import Bench
-from opconform.harness.judge import Trial, judge
+from opconform.harness.judge import judge
 from opconform.harness.replay_command import replay_command
 from opconform.harness.result import Result
 from opconform.harness.run_folder import RunWriter, encode_results
@@ -52,7 +52,7 @@ class Session:
             b for b in self._benches if (b.setup.compiler, b.setup.npu) == (suspect.compiler, suspect.npu)
         )
         case = build_case(parse_case_id(suspect.case))
-        shrunk = shrink_case(case, bench, seconds, self._is_new)
+        shrunk = shrink_case(case, bench, seconds, self._known)
         if shrunk is None:
             (trial,) = judge([case], [bench])
             trial.result = suspect
@@ -63,10 +63,6 @@ class Session:
             find.forms.append(needs_of(result))
         else:
             self._announce(shrunk)
-
-    def _is_new(self, trial: Trial) -> bool:
-        self._known.mark_trial(trial)
-        return not trial.result.known
 
     def _announce(self, shrunk: Shrunk) -> None:
         trial, result = shrunk.trial, shrunk.trial.result

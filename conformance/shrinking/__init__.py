@@ -1,14 +1,14 @@
 """Reduces a failing case while it fails in the same way."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from msgspec import structs
 
 from opconform.harness.bench import Bench
 from opconform.harness.case import Case
-from opconform.harness.judge import Trial, judge
+from opconform.harness.judge import judge
+from opconform.known_faults import KnownFaults
 from opconform.shrinking.models import shrink_model
 from opconform.shrinking.search import Search, Shrunk
 from opconform.shrinking.specs import shrink_spec, spec_of
@@ -19,10 +19,8 @@ from opconform.tracing.ways import way_of_failing
 __all__ = ["Shrunk", "shrink_case"]
 
 
-def shrink_case(
-    case: Case, bench: Bench, seconds: float, accept: Callable[[Trial], bool] = lambda trial: True
-) -> Shrunk | None:
-    """None if the case does not fail. `accept` may turn a smaller failure down, such as a known one."""
+def shrink_case(case: Case, bench: Bench, seconds: float, known: KnownFaults | None = None) -> Shrunk | None:
+    """None if the case does not fail. A new failure is never traded for a smaller one that is `known`."""
     deadline = time.monotonic() + seconds
     if spec := spec_of(case):
         # A failure folder holds the options that the case asked for, and those of its set-up.
@@ -35,7 +33,7 @@ def shrink_case(
     if not start.result.failed:
         return None
 
-    search = Search(start, deadline, accept)
+    search = Search(start, deadline, known or KnownFaults({}))
     if spec:
         shrink_spec(search)
         shrunk = Shrunk(search.best, [f"Shrunk from {case.id}"] if search.best.case.id != case.id else [])
@@ -43,8 +41,10 @@ def shrink_case(
         shrunk = Shrunk(start, [f"Not shrunk: {why}."])
     else:
         shrunk = shrink_model(search)
-    if way_of_failing(shrunk.trial.result) != way_of_failing(start.result):
-        shrunk.remarks.append(f"At its first size it was a {start.result.outcome}: {start.result.reason}")
+    # Not the first case's message, which may hold the user's names.
+    larger = search.before_loosening
+    if larger and way_of_failing(larger.result) != way_of_failing(shrunk.trial.result):
+        shrunk.remarks.append(f"A larger case is a {larger.result.outcome}: {larger.result.reason}")
     if search.is_late:
         shrunk.remarks.append("The time ran out, so a smaller case may exist.")
     return shrunk

@@ -17,6 +17,7 @@ from opconform.harness.graph import Graph
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import Trial, judge
 from opconform.harness.result import Outcome
+from opconform.known_faults import KnownFaults
 from opconform.shrinking.hypothesis_setup import quiet_settings
 from opconform.tracing.activations import fingerprint
 from opconform.tracing.ways import kind_of_failing, way_of_failing
@@ -32,9 +33,11 @@ class Shrunk:
 
 
 class Search:
-    def __init__(self, start: Trial, deadline: float, accept: Callable[[Trial], bool]) -> None:
+    def __init__(self, start: Trial, deadline: float, known: KnownFaults) -> None:
         self.best = start
-        self._start, self._deadline, self._accept = start, deadline, accept
+        self.before_loosening: Trial | None = None
+        self._start, self._deadline, self._known = start, deadline, known
+        known.mark_trial(start)
         self._tried: dict[bytes, Trial | None] = {}
         self._way = way_of_failing
 
@@ -47,9 +50,11 @@ class Search:
 
         This is for a case that has only what its fault needs, so that no unrelated one is left to slip to.
         """
-        self._way = kind_of_failing
+        if self._start.result.outcome is not Outcome.FAULT:
+            return False
+        self._way, self.before_loosening = kind_of_failing, self.best
         self._tried.clear()
-        return self._start.result.outcome is Outcome.FAULT
+        return True
 
     def adopt(self, case: Case | None) -> bool:
         """Make `case` the best so far, if it fails in the same way."""
@@ -95,7 +100,10 @@ class Search:
         # A compiler may well crash on a model that has become invalid, so a reference must still run it.
         still_valid = isinstance(trial.expected, Execution) or not isinstance(self._start.expected, Execution)
         same = self._way(trial.result) == self._way(self._start.result)
-        return same and still_valid and self._accept(trial)
+        if not (same and still_valid):
+            return False
+        self._known.mark_trial(trial)
+        return self._start.result.known or not trial.result.known
 
 
 def _oversteps(graph: Graph) -> bool:

@@ -8,7 +8,9 @@ from support import shared
 from opconform.generators.build import build_case
 from opconform.generators.spec import parse_case_id
 from opconform.harness.judge import judge
+from opconform.harness.known_faults import FaultEntry
 from opconform.harness.tflite import load_model
+from opconform.known_faults import KnownFaults
 from opconform.shrinking import shrink_case
 
 LARGE_POOL = "AVERAGE_POOL_2D:height=48,width=96,depth=32,padding=VALID,kernel_h=3,kernel_w=6,stride_w=6"
@@ -25,7 +27,7 @@ def test_a_generated_case_shrinks_to_another_id(bench):
     assert (node["op"], node["depth"], node["stride_w"]) == ("AVERAGE_POOL_2D", 2, 4)
     assert prod(shrunk.trial.case.graph.input_tensors[0].shape) < 100
     assert not shrunk.trial.case.options
-    assert "first size it was a fault" in shrunk.remarks[-1]
+    assert "A larger case is a fault" in shrunk.remarks[-1]
     assert judge([case(shrunk.trial.case.id)], [bench("vela-legacy")])[0].result.outcome == "mismatch"
 
 
@@ -66,6 +68,19 @@ def test_a_gross_error_does_not_shrink_to_a_rounding_error(bench):
     shrunk = shrink_case(case("TANH+RELU:scaling=same"), bench("vela-legacy"), 60)
     assert shrunk.trial.result.ops == ["TANH", "RELU"]
     assert shrunk.trial.result.max_diff > 1
+
+
+def test_a_new_failure_does_not_shrink_to_a_known_one(bench):
+    rule = {"name": "narrow", "reason": "", "compiler": "vela-legacy", "versions": "", "outcome": "mismatch"}
+    known = KnownFaults({"vela-legacy": [FaultEntry(**rule, when="stride_w == 4", max_diff=255)]})
+    pool = case("AVERAGE_POOL_2D:width=12,depth=2,padding=VALID,stride_w=6")
+    assert shrink_case(pool, bench("vela-legacy"), 60, known).trial.result.params[0]["stride_w"] > 4
+
+
+def test_a_message_does_not_give_the_users_names_away(cli, model):
+    assert cli("shrink", model("PACK:height=2,axis=1+MEAN"), *LEGACY, "--out", "small").status == 1
+    assert "never written" in Path("small/report.md").read_text()
+    assert not any(b"secret" in file.read_bytes() for file in Path("small").iterdir())
 
 
 def test_the_time_budget_is_kept_and_said(bench):
