@@ -32,7 +32,7 @@ QUANTIZED = ("int8", "uint8", "int16")
 
 
 def shape_of(values: Mapping[str, Any]) -> Shape:
-    rank = values["rank"]
+    rank: int = values["rank"]
     if rank > MAX_RANK:  # Only for cases at a limit on the rank.
         return (1,) * (rank - MAX_RANK) + tuple([values[name] for name in DIMENSIONS])
     return tuple([values[name] for name in _DIMENSIONS_BY_RANK[rank]])

@@ -56,5 +56,5 @@ def per_dimension(rank: int, batch: Any, height: Any, width: Any, depth: Any, re
 def layout(name: str, *axes: Axis, **fields: Any) -> Declaration:
     """An operator that only moves values, so that few kinds of data and ranges are worth sweeping."""
     shared = (ANY_TYPE, Axis("input_range", (4.0, 1.0), bounds=(2**-20, 2**20), applies=IF_QUANTIZED))
-    fields = {"kind": "layout", "keeps_quantization": True} | fields
+    fields = {"kind": "layout", "keeps_quantization": True, **fields}
     return Declaration(name=name, axes=with_input(*shared, data("random", "ramp"), *axes), **fields)

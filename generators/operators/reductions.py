@@ -65,6 +65,7 @@ def _reduction(
         which = site.parameter("axes", reduced[0] if p.scalar_axis else reduced)
         site.emit([site.input.at, which], {"keep_dims": p.keep_dims})
 
+    fields = {"kind": "reduction", "versions": {"int8": 2, "int16": 3}, **fields}
     return Declaration(
         name=name,
         axes=with_input(_RANKS, _AXES, flag("keep_dims"), flag("scalar_axis"), CONSTANT_PARAMETERS, *axes),
@@ -77,7 +78,7 @@ def _reduction(
         shapes=_shapes,
         build=build,
         keeps_quantization=result is None,
-        **{"kind": "reduction", "versions": {"int8": 2, "int16": 3}} | fields,
+        **fields,
     )
 
 

@@ -143,7 +143,7 @@ def _weight_rows(draw: Draw, kind: str, shape: Shape) -> Array:
         rows = draw.integers(-_MOST_WEIGHT, _MOST_WEIGHT, shape)
         keep = draw.integers(0, 7, shape) == 0
         keep[:, draw.integer(0, shape[1] - 1)] = True
-        return rows * keep
+        return np.asarray(rows * keep)
     size = draw.integer(3, _MOST_WEIGHT)
     palettes = {"tiny": (-2, -1, 1, 2), "extreme": (-_MOST_WEIGHT, _MOST_WEIGHT), "few": (-size, size, 1, -3)}
     return np.array(palettes[kind], np.int64).take(draw.integers(0, len(palettes[kind]) - 1, shape))
@@ -164,7 +164,7 @@ def _biases_on_edges(site: Site, channels: int, scales: list[float]) -> Array:
     """
     p, output = site.p, site.outputs[0]
     biases = [p.bias_peak]
-    floor, ceiling = (limit - output.tensor.zero_point for limit in LIMITS[p.dtype])
+    floor, ceiling = (float(limit - output.tensor.zero_point) for limit in LIMITS[p.dtype])
     floor = max(floor, output.low / output.tensor.scale)
     ceiling = min(ceiling, output.high / output.tensor.scale)
     for channel in range(1, channels):

@@ -1,10 +1,14 @@
 """A generated model must be valid TFLite, or a compiler is blamed for it."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
+from support import ROOT
 
 from opconform.generators.build import build_case
+from opconform.generators.catalog import operators
 from opconform.generators.spec import parse_case_id
 from opconform.generators.strategies import case_specs, simpler_specs
 from opconform.harness.compare import is_uninformative
@@ -87,3 +91,14 @@ def test_cancelling_operands_differ_by_a_few_steps():
     first, second = (np.frombuffer(data, np.int8).astype(int) for data in inputs)
     assert np.ptp(first) == 255
     assert 0 < np.abs(first - second).max() <= 4
+
+
+def test_the_manuals_new_operator_gets_valid_cases(monkeypatch, cases_of):
+    (source,) = re.findall(
+        r"```python\n(from opconform.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+    )
+    exec(source, declared := {})
+    monkeypatch.setitem(operators(), "CUMSUM", declared["CUMSUM"])
+    specs = cases_of('ops = "scan"')
+    assert {spec.resolved[0].values["axis"] for spec in specs} == {-1, 0, 1, 2, 3}
+    assert refusals(answers(specs)) == {}
