@@ -5,6 +5,7 @@
 #define CACHE_LINE 32u
 #define LOG_SIZE 2032u
 #define SPOILED 0xA5u
+#define DATA_CACHE_IS_ON (*(volatile uint32_t *)0xE000ED14u & (1u << 16)) /* CCR.DC */
 
 enum { FAULTED = 0xFA17 };
 enum { PING, RUN };
@@ -85,8 +86,12 @@ static void finish(uint32_t status)
     reply->sequence = current->sequence;
     reply->status = status;
     reply->checksum = crc32(reply->sequence + status, reply->outputs, current->output_size);
-    /* A line that stayed dirty would later be written over what the host sends next. */
-    synchronise(current, current->native ? (uint32_t)((uint8_t *)reply - (uint8_t *)current) : current->size);
+    /* A line that stayed dirty would later be written over what the host sends next. Native code may have
+     * used the whole buffer, which takes a simulator seconds to go through. */
+    if (current->native && DATA_CACHE_IS_ON)
+        synchronise(current, (uint32_t)((uint8_t *)reply - (uint8_t *)current));
+    else
+        synchronise(current, current->size);
     synchronise(reply, sizeof *reply + current->output_size);
     current = 0;
     answer(reply->sequence, 0);
