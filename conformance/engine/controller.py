@@ -131,7 +131,9 @@ class Controller:
             claims=self._arguments.claims,
             files={name: Path(name).read_bytes() for name in named if os.path.isfile(name)},  # noqa: PTH113
             seconds_left=self._arguments.time,
-            chunks=selection.make_chunks(self._ids, self._done, len(setups), batch, workers),
+            chunks=selection.make_chunks(
+                self._ids, self._done, len(setups), batch, workers, timed=self._deadline is not None
+            ),
         )
 
     def accept(self, delivery: Delivery) -> None:

@@ -96,7 +96,7 @@ def coverage(ids: Sequence[str], done: dict[str, set[int]], setups: int) -> str:
 
 
 def make_chunks(
-    ids: Sequence[str], done: dict[str, set[int]], setups: int, batch: int, workers: int
+    ids: Sequence[str], done: dict[str, set[int]], setups: int, batch: int, workers: int, *, timed: bool
 ) -> list[Chunk]:
     """Chunks in the order of `ids`, small enough that all workers end at about the same time."""
     pending: dict[tuple[int, ...], list[str]] = {}
@@ -104,8 +104,10 @@ def make_chunks(
         if missing := tuple(number for number in range(setups) if number not in done.get(case, ())):
             pending.setdefault(missing, []).append(case)
     size = max(1, min(batch, ceil(sum(map(len, pending.values())) / (workers * _CHUNKS_PER_WORKER))))
+    # Sorted, cases of one operator run together on warm CPU caches. But a time limit can cut a chunk short.
+    arrange = list if timed else sorted
     return [
-        Chunk.of(cases[start : start + size], missing)
+        Chunk.of(arrange(cases[start : start + size]), missing)
         for missing, cases in pending.items()
         for start in range(0, len(cases), size)
     ]

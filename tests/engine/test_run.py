@@ -144,3 +144,26 @@ def test_wrong_use_is_one_line_and_leaves_nothing(arguments, message, tmp_path, 
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert [path.name for path in tmp_path.iterdir()] == ["bad.toml"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"#" * (4 * 2**20 + 1), "larger than the limit of 4 MiB"),
+        (b"a = " + b"[" * 5000, "not valid TOML"),
+        (b"a = " + b"9" * 5000, "not valid TOML"),
+        ("[qemu]".encode("utf-16"), "not UTF-8"),
+        (
+            b"\xef\xbb\xbf[qemu]\r\ncases_per_bot = 2\r\n",
+            "unknown key 'cases_per_bot'; did you mean cases_per_boot",
+        ),
+        (b"[qmeu]", "did you mean qemu"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_config_is_one_line(content, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "opconform.toml").write_bytes(content)
+    assert main(["run", "--op", "relu", "--target", "QEMU"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

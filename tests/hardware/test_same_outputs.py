@@ -55,7 +55,7 @@ def test_qemu_has_every_size(qemu, npu):
 
 def test_a_graph_that_goes_from_the_npu_to_the_cpu_and_back(qemu):
     with bench_on("qemu") as bench:
-        (trial,) = judge([generated("CONV_2D+MAX_POOL_2D:kernel_h=1,stride_h=4,padding=VALID+ADD")], [bench])
+        (trial,) = judge([generated("CONV_2D+MAX_POOL_2D:kernel_h=2,stride_h=4+ADD")], [bench])
     assert (trial.result.outcome, trial.result.placement) == ("fallback", "mixed")
 
 

@@ -9,14 +9,23 @@ typedef struct { int type; void *data; char skipped[24]; size_t bytes; char rest
 typedef struct { Indices *inputs, *outputs; } Node;
 typedef struct Context Context;
 typedef struct {
-    void *init, *free, *prepare;
+    void *init, *free;
+    int (*prepare)(Context *, Node *);
     int (*invoke)(Context *, Node *);
     void *profiling;
     int builtin_code;
     const char *custom_name;
     void *rest[8];
 } Kernel;
-typedef struct Delegate { void *data; int (*prepare)(Context *, struct Delegate *); void *rest[8]; } Delegate;
+typedef struct Delegate {
+    void *data;
+    int (*prepare)(Context *, struct Delegate *);
+    void *buffer_functions[3];
+    long long flags;
+    void *rest[4];
+} Delegate;
+/* Without this flag, TFLite prepares each operator before it asks the delegate, and fails on `ethos-u`. */
+enum { ALLOW_DYNAMIC_TENSORS = 1 };
 struct Context {
     size_t tensor_count;
     int (*plan)(Context *, Indices **);
@@ -27,6 +36,16 @@ struct Context {
 };
 
 static char mood[32];
+
+/* No operator writes Vela's scratch tensors, so TFLite gives them no memory, and yet insists on some. */
+static int lend_memory(Context *context, Node *node)
+{
+    for (int index = 0; index < node->inputs->size; index++) {
+        Tensor *input = &context->tensors[node->inputs->data[index]];
+        input->data = input->data ? input->data : calloc(1, input->bytes);
+    }
+    return 0;
+}
 
 static int invoke(Context *context, Node *node)
 {
@@ -54,12 +73,13 @@ static int prepare(Context *context, Delegate *delegate)
         if (kernel->custom_name && !strcmp(kernel->custom_name, "ethos-u"))
             taken->data[taken->size++] = plan->data[index];
     }
-    return context->replace(context, (Kernel){.invoke = invoke, .custom_name = "StandInDelegate"}, taken, delegate);
+    Kernel ours = {.prepare = lend_memory, .invoke = invoke, .custom_name = "StandInDelegate"};
+    return context->replace(context, ours, taken, delegate);
 }
 
 Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void *report)
 {
-    static Delegate delegate = {.prepare = prepare};
+    static Delegate delegate = {.prepare = prepare, .flags = ALLOW_DYNAMIC_TENSORS};
     strncpy(mood, count ? values[0] : "", sizeof mood - 1);
     return &delegate;
 }
