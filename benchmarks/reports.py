@@ -3,7 +3,7 @@
     python benchmarks/reports.py RUN [SIZE...]
 
 The records of RUN are repeated under new ids on six NPUs, as `nightly` has them, until there are SIZE
-(default: 10,000, 100,000 and 1,000,000). The page is timed too where Chromium and Playwright are installed.
+(default: 10,000, 100,000 and 1,000,000). Up to 100,000, the page is timed too where Chromium is installed.
 """
 
 import os
@@ -21,6 +21,7 @@ from opconform.harness.result import Outcome
 from opconform.harness.run_folder import RunWriter, encode_results, read_info, read_results
 
 PARSE_ONLY = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
+LARGEST_PAGE = 100_000
 VIEWS = ("view=operator&op=CONV_2D", "view=cases", "view=cases&q=conv+stride_w%3D4", "view=failures")
 
 
@@ -82,8 +83,11 @@ def measure(source: Path, size: int, scratch: Path) -> None:
     for name, folders in (("report", [new]), ("diff", [old, new])):
         seconds, megabytes = cost("-m", "opconform", name, *folders)
         each = f"{seconds / size * 1e6:.0f} us a result"
-        print(f"  {name}: {seconds:.2f} s, {each}, {seconds / floor:.1f} times that, {megabytes:.0f} MB")
-    if chromium := shutil.which("chromium"):
+        print(
+            f"  {name}: {seconds:.2f} s, {each}, {seconds / floor:.1f} times that, {megabytes:.0f} MB",
+            flush=True,
+        )
+    if size <= LARGEST_PAGE and (chromium := shutil.which("chromium")):
         print(f"  index.html: {time_page(new / 'index.html', chromium)}", flush=True)
 
 

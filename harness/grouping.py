@@ -95,6 +95,11 @@ def merge_alike(patterns: Iterable[Pattern]) -> list[list[Pattern]]:
     return list(alike.values())
 
 
+def is_specific(message: str) -> bool:
+    """Whether cases that share the message probably share its cause."""
+    return bool(message) and not _SAYS_NOTHING.search(message)
+
+
 def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     symptoms = failures_by_symptom(records)
     if not symptoms:
@@ -113,10 +118,10 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     for (_, message), failures in by_cause.items():
         anywhere = any(r.outcome is Outcome.CRASH or _is_left_to_cpu(r) for r in failures)
         # A known fault, or one message from the compiler, is one cause wherever it shows.
-        one_cause = not _SAYS_NOTHING.search(message)
+        one_cause = not message or is_specific(message)
         contrast = right if anywhere else right_as_aimed
         patterns = population.explain(failures, contrast, message, one_cause=one_cause)
-        groups += map(Group, [patterns] if one_cause else _by_cause(patterns))
+        groups += map(Group, [patterns] if one_cause else by_likely_cause(patterns))
     for on_cpu, contrast in ((True, right), (False, right_as_aimed)):
         failures = [record for record in wrong if _is_left_to_cpu(record) == on_cpu]
         groups += map(Group, _wrong_results(population, failures, contrast))
@@ -143,10 +148,14 @@ def _wrong_results(population: Population, failures: list[Record], right: set[st
             (home.records if home else sequences).append(record)
     left = adopt(adopt([r for r in sequences if r.name in gross_names], gross), rounding)
     left += adopt(adopt([r for r in sequences if r.name not in gross_names], rounding), gross)
-    return [*_by_cause(gross), *_by_cause(rounding), *_by_cause(population.explain_sequences(left, right))]
+    return [
+        *by_likely_cause(gross),
+        *by_likely_cause(rounding),
+        *by_likely_cause(population.explain_sequences(left, right)),
+    ]
 
 
-def _by_cause(patterns: Iterable[Pattern]) -> list[list[Pattern]]:
+def by_likely_cause(patterns: Iterable[Pattern]) -> list[list[Pattern]]:
     """Without a message to go by, patterns join only by a neighbour, or by a rule that includes another."""
     causes: list[tuple[frozenset[object], list[Pattern]]] = []
     for pattern in sorted(patterns, key=lambda pattern: len(telling_terms(pattern))):

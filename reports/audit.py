@@ -14,25 +14,30 @@ from opconform.reports.sheet import SEQUENCES, Sheet, is_placed, is_turned_down,
 
 WRONG, ON_CPU = "Claimed but wrong or crashing", "Claimed but left on the CPU"
 UNCLAIMED, RIGHT = "Not claimed yet working", "Claimed and right"
+UNJUDGED = "Not claimed yet placed, outputs not judged"
 
 
 def audits(sheets: Sequence[Sheet], groups: Sequence[Group]) -> Iterator[tuple[str, list[Section]]]:
-    """A title and four sections for each claims file that the records of one compiler were held against."""
+    """A title and sections for each claims file that the records of one compiler were held against."""
     records = [record for sheet in sheets for record in sheet.deciding.values() if record.claims]
     for name in sorted({claim[0] for claims in {record.claims for record in records} for claim in claims}):
         claimed: list[Record] = []
-        by_rule: dict[str, list[tuple[int, Record]]] = defaultdict(list)
+        by_rule: dict[tuple[str, str], list[tuple[int, Record]]] = defaultdict(list)
         for record in records:
             for claims, holds, broken in record.claims:
                 if claims == name and holds:
                     claimed.append(record)
-                elif claims == name and record.outcome is Outcome.PASS:
+                elif claims == name and (title := verdict(record, False)):
                     for rule in broken or ("no rule was given",):
-                        by_rule[rule].append((len(broken), record))
+                        by_rule[title, rule].append((len(broken), record))
+        unclaimed = defaultdict(list)
+        for (title, rule), found in by_rule.items():
+            unclaimed[title].append(_unclaimed(rule, found, sheets))
         sections = [
             _section(WRONG, _wrong(claimed, groups, sheets), alarming=True),
             _section(ON_CPU, _on_cpu(claimed, sheets)),
-            _section(UNCLAIMED, (_unclaimed(rule, found, sheets) for rule, found in by_rule.items())),
+            _section(UNCLAIMED, unclaimed[UNCLAIMED]),
+            *([_section(UNJUDGED, unclaimed[UNJUDGED])] if UNJUDGED in unclaimed else []),
             _section(RIGHT, _right(claimed)),
         ]
         yield f"The claims of {name}, against {title_of(sheets)}", sections
@@ -42,6 +47,8 @@ def verdict(record: Record, claimed: bool) -> str | None:
     """None where the record neither bears out nor contradicts the claims."""
     if record.outcome is Outcome.PASS:
         return RIGHT if claimed else UNCLAIMED
+    if not claimed and record.outcome is Outcome.UNCHECKED and is_placed(record):
+        return UNJUDGED
     if claimed and record.failed:
         return WRONG
     return ON_CPU if claimed and is_turned_down(record) else None

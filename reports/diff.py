@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from opconform.harness.errors import UsageError
-from opconform.harness.grouping import Group, merge_alike
+from opconform.harness.grouping import Group, by_likely_cause, is_specific, merge_alike
 from opconform.harness.patterns.causes import Population, gist
 from opconform.harness.patterns.rule import counted, listing
 from opconform.harness.records import Record
@@ -182,7 +182,12 @@ def _findings(pairs: list[tuple[Sheet, Pair]], *, say_where: bool) -> Iterator[t
         contrast = unchanged[True] if change in _ON_THE_NPU else unchanged[True] | unchanged[False]
         if change is Change.TO_CPU:
             contrast = {new.name for _, (_, new) in pairs if new and is_placed(new)}
-        for group in map(Group, merge_alike(population.explain(records, contrast, cause))):
+        patterns = population.explain(records, contrast, cause)
+        if change is Change.NEWLY_WRONG and records[0].known_fault:
+            parts = [patterns]
+        else:
+            parts = merge_alike(patterns) if is_specific(cause) else by_likely_cause(patterns)
+        for group in map(Group, parts):
             finding = _finding(change, group, [pair_of[id(record)] for record in group.records])
             finding.details += [where(group.records, sheets)] * say_where
             yield change, finding
@@ -219,6 +224,8 @@ def _cause(change: Change, witness: Record) -> str:
     """One mended fault may have shown in several ways, so those are not told apart."""
     if change in (Change.FIXED, Change.AVOIDED, Change.VANISHED):
         return ""
+    if change is Change.NEWLY_WRONG and witness.known_fault:
+        return witness.known_fault
     return gist(_message(witness).partition("; ")[0])
 
 

@@ -318,3 +318,12 @@ def test_many_failing_sequences_with_nothing_in_common_are_one_group(imaginary):
     chains = [imaginary.result({"op": f"A{n}"}, {"op": f"B{n}"}, **imaginary.wrong()) for n in range(25)]
     (finding,) = json.loads(documents(imaginary.run(chains))["json"])["failures"]
     assert finding["title"] == "sequences with nothing found in common"
+
+
+def test_the_audit_of_a_run_without_a_target_calls_nothing_working(imaginary):
+    claims = {"vendor": ClaimVerdict(False, ["types: none"])}
+    results = imaginary.sweep(outcome=Outcome.UNCHECKED, target="none", reason="compiled", claims=claims)
+    sections = json.loads(documents(imaginary.run(results))["json"])["audits"][0]["sections"]
+    assert {section["title"]: section["summary"] for section in sections if section["findings"]} == {
+        "Not claimed yet placed, outputs not judged": f"{len(results)} cases"
+    }
