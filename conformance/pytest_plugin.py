@@ -22,7 +22,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if by_name and len(config.args) > 1:
         raise pytest.UsageError("the opconform suite runs on its own, without other tests")
     # The suite has no assert statements, and rewriting all its modules would slow each worker's start.
-    sys.meta_path[:] = [hook for hook in sys.meta_path if hook is not config.pluginmanager.rewrite_hook]
+    rewriter: object = config.pluginmanager.rewrite_hook
+    sys.meta_path[:] = [hook for hook in sys.meta_path if hook is not rewriter]
 
     if hasattr(config, "workerinput"):
         from opconform.engine.suite import serve

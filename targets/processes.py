@@ -32,7 +32,7 @@ class Program:
         self.command = shlex.join(command)
         self.output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._guard = at_our_end(["/bin/sh", "-c", "kill -s KILL 0"])
-        streams = {"stdin": subprocess.DEVNULL, "stdout": self.output, "stderr": self.output}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": self.output, "stderr": self.output}
         try:
             self.process = subprocess.Popen(command, process_group=self._guard.pid, **(streams | options))
         except OSError as error:

@@ -11,6 +11,7 @@ from opconform.generators.spec import parse_case_id
 from opconform.harness.bench import Bench
 from opconform.harness.failure_folder import folder_name
 from opconform.harness.run_folder import FAILURES, RunWriter
+from opconform.known_faults import KnownFaults
 from opconform.reports.diff import compare_runs
 from opconform.reports.diff_text import print_diff
 from opconform.reports.report import Report
@@ -32,7 +33,12 @@ def has_regressed(report: Report, baseline: Path, console: Console, *, timed: bo
 
 
 def shrink_new_failures(
-    report: Report, writer: RunWriter, benches: Sequence[Bench], seconds: float, console: Console
+    report: Report,
+    writer: RunWriter,
+    benches: Sequence[Bench],
+    known: KnownFaults,
+    seconds: float,
+    console: Console,
 ) -> None:
     """Shrink the smallest case of each new group. Each gets an equal part of the time that is left."""
     from opconform.shrinking import shrink_case  # Hypothesis is slow to import, and most runs pass.
@@ -49,7 +55,7 @@ def shrink_new_failures(
             continue
         share = max(left / (len(smallest) - position), min(left, 2))
         with console.status(f"Shrinking a case of group {position + 1} of {len(smallest)}"):
-            shrunk = shrink_case(build_case(parse_case_id(record.case)), bench, share)
+            shrunk = shrink_case(build_case(parse_case_id(record.case)), bench, share, known)
         if shrunk:
             files = evidence(shrunk.trial, writer.info.versions, shrunk.remarks)
             writer.add_files(f"{FAILURES}/shrunk-{folder_name(shrunk.trial.result)}", files)

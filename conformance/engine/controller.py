@@ -167,7 +167,9 @@ class Controller:
             if self.tally:
                 show_reports(report, self.folder, console)
             if carry_on and self.new_failures and arguments.shrink_time:
-                shrink_new_failures(report, self._writer, self.benches, arguments.shrink_time, console)
+                shrink_new_failures(
+                    report, self._writer, self.benches, self._known, arguments.shrink_time, console
+                )
         except OSError as error:
             raise BenchError(self.bench_error or self._cannot_write(error)) from None
         failed = self.new_failures > 0

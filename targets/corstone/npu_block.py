@@ -86,9 +86,8 @@ class NpuBlock:
             if value - _REAL_BLOCK in range(_BLOCK_SIZE):
                 debugger.set_register(number, value - _REAL_BLOCK + _BLOCK)
         driver = debugger.read(*self._driver)
-        debugger.write(
-            self._driver[0], driver.replace(*(struct.pack("<I", at) for at in (_REAL_BLOCK, _BLOCK)))
-        )
+        real, ours = struct.pack("<I", _REAL_BLOCK), struct.pack("<I", _BLOCK)
+        debugger.write(self._driver[0], driver.replace(real, ours))
 
     def _run_job(self) -> list[str] | Failure:
         """The model's notes, once its results are in memory."""
