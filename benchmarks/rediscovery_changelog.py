@@ -33,7 +33,8 @@ DEFECTS: dict[str, dict[str, Trigger]] = {
     "5.2.0": {
         "maximum-then-rescale": pair("MAX_POOL_2D REDUCE_MAX", "QUANTIZE"),
         "strided-convolution-of-a-batch": somewhere(
-            CONVOLUTIONS, lambda op: op.shape[0] > 1 and max(op.stride_h, op.stride_w) > 3
+            CONVOLUTIONS,
+            lambda op: op.dtype != "int16" and op.shape[0] > 1 and max(op.stride_h, op.stride_w) > 3,
         ),
         "transpose-with-depth-slices": somewhere(
             "TRANSPOSE", lambda op: any(source.weight_sum and op.shape[-1] > 32 for source in op.sources)
@@ -48,10 +49,11 @@ DEFECTS: dict[str, dict[str, Trigger]] = {
         "rank-0": lambda ops: any(op.rank == 0 for op in ops),
     },
     "5.1.0": {
-        "elementwise-with-scaled-input": pair("QUANTIZE", BINARY),
+        "elementwise-with-scaled-input": somewhere(BINARY, lambda op: among(op.sources, "QUANTIZE")),
         "matmul-beside-transpose-or-reshape": somewhere(
             "BATCH_MATMUL FULLY_CONNECTED", lambda op: among(op.sources + op.readers, "TRANSPOSE RESHAPE")
         ),
+        "neg-then-add": pair("NEG", "ADD"),
         "identity-transpose": somewhere(
             "TRANSPOSE", lambda op: op.input_values[1] == list(range(op.rank)) or prod(op.shape) in op.shape
         ),

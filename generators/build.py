@@ -64,12 +64,8 @@ def _input_set_count(graph: Graph, resolved: list[Resolved]) -> int:
     if not outputs or not graph.inputs:
         return 1
     if outputs >= _ENOUGH_OUTPUTS:
-        return 2 if any(map(_clamps, resolved)) and not any(map(is_large, resolved)) else 1
+        return 2 if any(step.clamps for step in resolved) and not any(map(is_large, resolved)) else 1
     return 2 if any(map(is_large, resolved)) else min(-(-_ENOUGH_OUTPUTS // outputs), _MOST_INPUT_SETS)
-
-
-def _clamps(step: Resolved) -> bool:
-    return "RELU" in step.values.get("activation", "") or step.node.op.startswith("RELU")
 
 
 def _input_set(graph: Graph, feeds: list[Feed]) -> TensorSet:

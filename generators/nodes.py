@@ -62,6 +62,10 @@ class Resolved(NamedTuple):
     forms: list[Form]
     """Of its outputs and last of its input, so that a link's `output` is the index."""
 
+    @property
+    def clamps(self) -> bool:
+        return "RELU" in self.values.get("activation", "") or self.node.op.startswith("RELU")
+
     def tidy(self) -> Node:
         """The node without the values that have no effect."""
         return structs.replace(self.node, values=own_values(self.declaration, self.values, self.node.source))

@@ -59,11 +59,15 @@ def tags_of(resolved: list[Resolved]) -> list[str]:
         "limit": len(resolved) == 1 and tuple(first.values.values()) in _limit_rows(first.declaration),
         "large": any(map(is_large, resolved)),
         "sequence": len(resolved) > 1,
-        "saturating": any(
-            r.values.get("data") == "constant" or r.declaration.saturating(r.params) for r in resolved
-        ),
+        "saturating": any(map(_is_meant_to_saturate, resolved)),
     }
     return [tag for tag, holds in applies.items() if holds]
+
+
+def _is_meant_to_saturate(step: Resolved) -> bool:
+    values = step.values
+    squeezed_twice = values.get("scaling") == "tight" and step.clamps
+    return values.get("data") == "constant" or squeezed_twice or step.declaration.saturating(step.params)
 
 
 def is_large(resolved: Resolved) -> bool:
