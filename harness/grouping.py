@@ -108,6 +108,7 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
     right = {r.name for r in records if r.outcome in RIGHT}
     # A case that was left to the CPU says nothing about a wrong result on the NPU.
     right_as_aimed = {r.name for r in records if r.outcome in RIGHT and not _is_left_to_cpu(r)}
+    compiled = {r.name for r in records if r.placement and not r.failed}
     groups: list[Group] = []
     wrong: list[Record] = []
     by_cause: dict[tuple[str, str], list[Record]] = defaultdict(list)
@@ -116,10 +117,12 @@ def groups_of_one_compiler(records: list[Record]) -> list[Group]:
             failures
         )
     for (_, message), failures in by_cause.items():
-        anywhere = any(r.outcome is Outcome.CRASH or _is_left_to_cpu(r) for r in failures)
         # A known fault, or one message from the compiler, is one cause wherever it shows.
         one_cause = not message or is_specific(message)
-        contrast = right if anywhere else right_as_aimed
+        if any(record.outcome is Outcome.CRASH for record in failures):
+            contrast = compiled
+        else:
+            contrast = right if any(map(_is_left_to_cpu, failures)) else right_as_aimed
         patterns = population.explain(failures, contrast, message, one_cause=one_cause)
         groups += map(Group, [patterns] if one_cause else by_likely_cause(patterns))
     for on_cpu, contrast in ((True, right), (False, right_as_aimed)):

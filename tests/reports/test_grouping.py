@@ -132,3 +132,9 @@ def test_the_neighbours_that_spoil_an_operator_are_one_group(imaginary):
         for node in imaginary.nodes(op, 10)
     ]
     assert described(results) == [("SLICE or SPLIT → CONV_2D", "mismatch")]
+
+
+def test_a_crash_is_described_against_what_compiled_even_without_a_target(imaginary):
+    crash = imaginary.crash("died with SIGSEGV")
+    results = imaginary.sweep(lambda node: node["depth"] == 1 and crash, outcome="unchecked", target="none")
+    assert described(results) == [("CONV_2D with input depth 1", "crash")]
