@@ -48,7 +48,7 @@ class KnownFaults:
         """Name the first rule that excuses the record, if one does."""
         if result.failed:
             fault = next((f for f in self._faults.get(result.compiler, ()) if f.excuses(result)), None)
-            result.known, result.known_fault = fault is not None, fault and fault.entry.name
+            result.known, result.known_fault = fault is not None, fault.entry.name if fault else None
 
     def mark_trial(self, trial: Trial) -> None:
         """As `mark`, and also where later operators only enlarge a known error."""
