@@ -37,9 +37,9 @@ def advise(layer: Case, bench: Bench) -> list[str]:
         if texts := [_describe(change) for change in changes if search.is_right(change)]:
             return [text for text in texts if not _is_narrower_form(text, texts)][:_MOST_SUGGESTIONS]
     for count in range(1, len(tiers) + 1):
-        change = search.combination([knob for tier in tiers[:count] for knob in tier])
-        if change and search.is_right(change):
-            return [_describe(change)]
+        several = search.combination([knob for tier in tiers[:count] for knob in tier])
+        if several and search.is_right(several):
+            return [_describe(several)]
     return []
 
 

@@ -18,12 +18,13 @@ from opconform.harness.errors import UsageError
 from opconform.harness.run_folder import RunWriter
 from opconform.known_faults import KnownFaults
 from opconform.reports.report import load_report
+from opconform.reports.terminal import plain
 from opconform.reports.write import write_reports
 from opconform.setups.arguments import add_setup_arguments, output_folder
 from opconform.setups.benches import describe, open_benches
 from opconform.setups.config import Config, load_config
 from opconform.subjects.evidence import mark_private
-from opconform.subjects.lines import say, say_folder
+from opconform.subjects.lines import console, say, say_folder
 from opconform.subjects.load import Subject, add_sample_arguments, subject_setups
 from opconform.tracing.examination import examine
 
@@ -134,12 +135,13 @@ def _check(
     known: KnownFaults,
     writer: RunWriter,
 ) -> Verdict:
-    examinations = examine(case, benches)
+    with console().status(plain(f"Checking {case.id}")):
+        examinations = examine(case, benches)
+        for found in examinations:
+            records.add_advice(found)
+            records.add_claims(found, claims)
+            records.name_known_faults(found, known)
     table.print_heading(examinations)
-    for found in examinations:
-        records.add_advice(found)
-        records.add_claims(found, claims)
-        records.name_known_faults(found, known)
     table.print_layers(examinations, [each.name for each in claims])
     for found in examinations:
         table.print_reasons(found, f"{found.whole.result.compiler}, " if len(examinations) > 1 else "")

@@ -17,7 +17,7 @@ from opconform.setups.benches import describe, open_benches
 from opconform.shrinking import shrink_case
 from opconform.shrinking.specs import spec_of
 from opconform.subjects.evidence import evidence
-from opconform.subjects.lines import say, say_folder, say_trial
+from opconform.subjects.lines import console, say, say_folder, say_trial
 from opconform.subjects.load import add_subject_arguments, read_subject, subject_setups
 from opconform.tracing.activations import why_uncuttable
 
@@ -50,7 +50,8 @@ def run(arguments: Namespace) -> int:
 
     with open_benches(setups, config) as (bench,):
         info = describe([bench], "shrink")
-        shrunk = shrink_case(case, bench, arguments.time, KnownFaults.load(info.builds))
+        with console().status("Shrinking"):
+            shrunk = shrink_case(case, bench, arguments.time, KnownFaults.load(info.builds))
         if shrunk is None:
             (trial,) = judge([case], [bench])
             say_trial(trial)
