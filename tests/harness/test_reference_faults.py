@@ -178,3 +178,11 @@ def test_the_other_reference_stands_in_and_says_so(single, tensor):
     _, case, right = relu6(single, tensor)
     output_sets, notes = run_graph("tflite-micro", case.model, case.graph, case.input_sets)
     assert (output_sets, notes) == ([[bytes(right)]], ["RELU6 was judged by litert"])
+
+
+@pytest.mark.parametrize("reference", ["litert", "tflite-micro"])
+@pytest.mark.parametrize("op", ["UNIDIRECTIONAL_SEQUENCE_LSTM", "SUM"])
+def test_an_input_set_does_not_see_the_one_before(reference, op):
+    case = build_case(parse_case_id(op))
+    first, second = run_kernels(reference, case.model, case.graph, case.input_sets[:1] * 2)
+    assert first == second

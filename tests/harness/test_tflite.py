@@ -82,3 +82,8 @@ def test_a_damaged_model_is_read_or_refused_in_one_line(changes, cut):
         assert "\n" not in str(error)
     else:
         assert len(graph_facts(graph)) == len(graph.operators)
+
+
+def test_each_reading_has_options_of_its_own():
+    read_model(MODEL).operators[0].options["stride_w"] = 9
+    assert read_model(MODEL).operators[0].options["stride_w"] == 1
