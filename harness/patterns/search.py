@@ -48,14 +48,15 @@ def _plain_bounds(
     table: Table, wanted: Rows, others: Rows, costs: NDArray[np.float64]
 ) -> list[tuple[Conditions, Rows]]:
     """Two limits that few cases break can pass for one conjunction. Empty unless two conditions do."""
-    unmet, parts = (table.count(others) == 0) & (costs < _PLAIN_COST), []
+    unmet = (table.count(others) == 0) & (costs < _PLAIN_COST)
+    parts: list[tuple[Conditions, Rows]] = []
     while len(wanted) and len(parts) < 2:
         hits = np.where(unmet, table.count(wanted), 0)
         if not hits[condition := int((hits - costs / 100).argmax())]:
             break
         parts.append(((condition,), table.select(wanted, condition)))
         wanted = np.setdiff1d(wanted, parts[-1][1])
-    return [] if len(wanted) else list(parts)
+    return [] if len(wanted) else parts
 
 
 def _sharpened(
