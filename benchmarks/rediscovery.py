@@ -119,7 +119,8 @@ def cases_by_fault(ids: list[str], faults: list[Fault]) -> dict[str, list[Case]]
     for text in ids:
         case = build_case(parse_case_id(text))
         operators = operators_of(case.graph)
-        for fault in faults:
+        # Old releases hang on the largest limits, which must not count as the symptom of every defect.
+        for fault in [f for f in faults if f.example] if {"limit", "large"} <= {*case.tags} else faults:
             if fault.trigger(operators):
                 triggered[fault.name].append(case)
     return triggered
