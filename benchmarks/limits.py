@@ -31,7 +31,9 @@ def measure(taught: Path, tested: Path) -> None:
             limits = first.limits(sheet, op)
             for record in other.by_row[op]:
                 if is_placed(record) or is_turned_down(record):
-                    predicted = predict_placed(limits, record.nodes[0].traits)
+                    predicted = predict_placed(
+                        limits, record.nodes[0].traits | {"dtype": record.nodes[0].dtype}
+                    )
                     tally.update(cases=1, turned_down=is_turned_down(record))
                     tally.update(overclaimed=predicted and not is_placed(record))
                     misses[op] += predicted != is_placed(record)
