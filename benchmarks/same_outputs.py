@@ -4,7 +4,7 @@ python benchmarks/same_outputs.py [qemu] [fvp] [board]
 
 Each case is compiled once for the target, and those bytes also run on `sim`. `board` is the tests' GDB board
 on QEMU. `fvp` is the FVP on PATH or, without one, the tests' stand-in. The exit status is 1 if a case
-differs for any other reason than a CPU kernel of the firmware.
+differs for a reason that is not traced.
 """
 
 import shutil
@@ -54,6 +54,8 @@ def verdict(trial: Trial, on_sim: Trial) -> str:
             return SAME
     elif not isinstance(ours, Execution) and not isinstance(sims, Execution):
         return "runs on neither"
+    if result.outcome is Outcome.MISMATCH and "never written" in on_sim.result.reason:
+        return "wrong on both, from bytes that were never written"  # Only sim knows which those are.
     if not result.cpu_operators:
         return UNTRACED
     if not isinstance(ours, Execution) and ours.cause is Cause.CANNOT_TELL:
