@@ -88,6 +88,9 @@ def run_operator(reference: str, graph: Graph, operator: Operator, input_sets: l
 def _with_bias(single: Graph) -> Graph:
     """LiteRT insists on a convolution's optional bias; zeros mean the same as none."""
     (operator,) = single.operators
+    if operator.name == "DEPTHWISE_CONV_2D" and not operand(single, operator, 2):
+        # This kernel runs without a bias, but dies on one that is listed as absent.
+        return structs.replace(single, operators=[structs.replace(operator, inputs=operator.inputs[:2])])
     if operator.name != "CONV_2D" or len(operator.inputs) < 2 or operand(single, operator, 2):
         return single
     data, weights = (single.tensors[index] for index in operator.inputs[:2])

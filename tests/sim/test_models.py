@@ -253,3 +253,8 @@ def test_a_cpu_operator_that_no_kernel_runs_is_a_fault_only_if_the_compiler_spoi
     )
     assert (spoilt.outcome, "RESIZE_NEAREST_NEIGHBOR" in spoilt.reason) == ("fault", True)
     assert never_ran.outcome == "unchecked"
+
+
+def test_a_depthwise_bias_that_is_listed_as_absent_is_no_fault(trials):
+    (trial,) = trials("DEPTHWISE_CONV_2D:stride_h=4,bias=none", compiler="vela-legacy")
+    assert trial.result.outcome == "fallback"
