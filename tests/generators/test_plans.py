@@ -140,7 +140,7 @@ def test_a_missing_plan_exits_2(tmp_path, plan, cause):
 def test_the_manuals_plans_and_ids_work(cases_of):
     manual = (ROOT / "docs/plans.md").read_text()
     plans = re.findall(r"```toml\n(.*?)```", manual, re.S)
-    ids = re.findall(r"(?m)^(?:opconform replay |\| `)([A-Z][^ `]*@[^ `]+)", manual)
+    ids = re.findall(r"(?m)^(?:opconform replay |\| `)([A-Z][^\s`]*@[^\s`]+)", manual)
     assert plans and ids
     assert all(map(cases_of, plans))
     assert [spec.id for spec in cases_of(f"cases = {ids}")] == ids
