@@ -35,15 +35,15 @@ _TIME_LIMIT = "the time limit was reached"
 
 
 class Controller:
-    """Checks all input before any folder is made. `stack` holds what must be closed."""
+    """Checks all input before any folder is made. `stack` holds what must be closed; `cores` may be used."""
 
-    def __init__(self, arguments: Namespace, stack: ExitStack) -> None:
+    def __init__(self, arguments: Namespace, stack: ExitStack, cores: int) -> None:
         collect_garbage_seldom()
         self._arguments, self._stack = arguments, stack
         if arguments.resume and not arguments.out:
             raise UsageError("--resume needs --out, the folder of the run to finish")
         plan = load_plan(arguments.plan)
-        selected = select_cases(plan, arguments.op, arguments.seed)
+        selected = select_cases(plan, arguments.op, arguments.seed, cores)
         shard, shards = arguments.shard
         self._ids = selected[shard - 1 :: shards]
         if not self._ids:

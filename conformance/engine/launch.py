@@ -42,7 +42,7 @@ _CASES_WORTH_A_WORKER = 200
 def run_sweep(arguments: Namespace) -> int:
     console = Console(highlight=False)
     with ExitStack() as stack:
-        controller = Controller(arguments, stack)
+        controller = Controller(arguments, stack, min(_cores(), arguments.jobs or _cores()))
         places = _worker_places(arguments, controller)
         controller.open_folder()
         columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
@@ -73,6 +73,9 @@ def _worker_places(arguments: Namespace, controller: Controller) -> list[str]:
         return []
     if arguments.tx:
         return [*chain.from_iterable(arguments.tx), *["popen"] * (arguments.jobs or 0)]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    jobs = arguments.jobs or min(cores, -(-controller.expected // _CASES_WORTH_A_WORKER))
+    jobs = arguments.jobs or min(_cores(), -(-controller.expected // _CASES_WORTH_A_WORKER))
     return ["popen"] * jobs if jobs > 1 else []
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -25,7 +25,8 @@ def drive(config: pytest.Config) -> None:
     try:
         parser = Parser()
         add_run_arguments(parser)
-        controller = Controller(parser.read(shlex.split(config.getoption("opconform") or "")), stack)
+        arguments = parser.read(shlex.split(config.getoption("opconform") or ""))
+        controller = Controller(arguments, stack, max(workers, 1))
         if workers and not controller.shareable:
             raise UsageError("one process drives this target, so leave out -n")
         if not listing_only:

@@ -1,8 +1,14 @@
 """From a plan to the ids of its cases."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, chain, islice, product, repeat, zip_longest
 from math import prod
+from multiprocessing import get_context
+from typing import Any
 
 from opconform.generators.axes import Values, value_text
 from opconform.generators.catalog import find_operator
@@ -14,6 +20,7 @@ from opconform.generators.solver import Domains
 from opconform.generators.spec import CaseSpec, is_large, parse_case_id
 from opconform.generators.sweep import Sweep
 from opconform.harness.errors import UsageError
+from opconform.harness.isolation import die_with_parent
 from opconform.plans.plan import (
     MAX_CASES,
     Listed,
@@ -28,32 +35,35 @@ from opconform.plans.plan import (
 
 _SEEDS = 10_000
 _LEAST_CASES_PER_ROUND = 50
+_CASES_WORTH_PROCESSES = 10_000
 
 
-def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0) -> list[str]:
+def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0, processes: int = 1) -> list[str]:
     """Distinct ids: a case of every operator, then the limits, then the rest evenly mixed.
 
     With `ops`, those of the whole plan's cases that hold one of these operators.
     """
     wanted = {find_operator(name).name for name in ops}
-    _check_size(plan)
-    firsts: dict[str, str] = {}
-    limits: list[list[str]] = []
-    rest: list[list[str]] = []
-    for number, sweep in enumerate(plan.sweep):
-        for declaration in chosen(plan, sweep):
-            domains = narrowed(declaration, plan.axes, sweep.axes)
-            if domains is None or (wanted and declaration.name not in wanted):
-                continue
-            draw = Draw(seed, "sweep", number, declaration.name)
-            rest.append(
-                _ids(declaration, _swept_rows(declaration, domains, sweep, draw), sweep.options, draw)
-            )
-            limits.append(_ids(declaration, _limit_rows(declaration, domains, sweep), sweep.options, draw))
-            if found := rest[-1] or limits[-1]:
-                firsts.setdefault(declaration.name, found[0])
-    for number, sequence in enumerate(plan.sequence):
-        rest.append(list(_sequence_ids(plan, sequence, wanted, f"{seed}/sequence/{number}")))
+    if _checked_size(plan) < _CASES_WORTH_PROCESSES or wanted:
+        processes = 1
+    swept = [
+        (number, declaration.name)
+        for number, sweep in enumerate(plan.sweep)
+        for declaration in chosen(plan, sweep)
+        if not wanted or declaration.name in wanted
+    ]
+    with _mapper(processes) as each:
+        sweeps = each(partial(_sweep_ids, plan, seed), swept)
+        sequences = each(partial(_sequence_ids, plan, wanted, seed), range(len(plan.sequence)))
+        firsts: dict[str, str] = {}
+        limits: list[list[str]] = []
+        rest: list[list[str]] = []
+        for (_, name), (ordinary, at_limits) in zip(swept, sweeps, strict=True):
+            rest.append(ordinary)
+            limits.append(at_limits)
+            if found := ordinary or at_limits:
+                firsts.setdefault(name, found[0])
+        rest += sequences
     given = [parse_case_id(text) for text in plan.cases]
     limits.append([spec.id for spec in given if not wanted or wanted.intersection(spec.ops)])
 
@@ -65,10 +75,30 @@ def select_cases(plan: Plan, ops: Sequence[str] = (), seed: int = 0) -> list[str
     return ids
 
 
-def _check_size(plan: Plan) -> None:
+@contextmanager
+def _mapper(processes: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """`map`, in so many forks of this process. They know the operators of other packages already."""
+    if processes == 1:
+        yield map
+        return
+    pool = ProcessPoolExecutor(processes, get_context("fork"), _leave_ending_to_the_parent)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _leave_ending_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    die_with_parent()
+
+
+def _checked_size(plan: Plan) -> int:
+    size = 0
     for size in accumulate(_estimated_sizes(plan)):
         if size > MAX_CASES:
             raise UsageError(f"the plan {plan.name} asks for too many cases; the limit is {MAX_CASES:,}")
+    return size
 
 
 def _estimated_sizes(plan: Plan) -> Iterator[int]:
@@ -98,6 +128,18 @@ def _ids(
     declaration: Declaration, rows: Iterable[Values], options: dict[str, Listed], draw: Draw
 ) -> list[str]:
     return [_spec_id((Node(declaration.name, declaration.essential(row)),), options, draw) for row in rows]
+
+
+def _sweep_ids(plan: Plan, seed: int, place: tuple[int, str]) -> tuple[list[str], list[str]]:
+    """One operator's cases in one sweep: those that cover its values, and those at its limits."""
+    number, name = place
+    sweep, declaration = plan.sweep[number], find_operator(name)
+    domains = narrowed(declaration, plan.axes, sweep.axes)
+    if domains is None:
+        return [], []
+    draw = Draw(seed, "sweep", number, name)
+    covering = _ids(declaration, _swept_rows(declaration, domains, sweep, draw), sweep.options, draw)
+    return covering, _ids(declaration, _limit_rows(declaration, domains, sweep), sweep.options, draw)
 
 
 def _swept_rows(declaration: Declaration, domains: Domains, table: SweepTable, draw: Draw) -> list[Values]:
@@ -136,7 +178,11 @@ def _resolves(declaration: Declaration, row: Values, *, large: bool) -> bool:
     return large or not is_large(resolved)
 
 
-def _sequence_ids(plan: Plan, table: SequenceTable, wanted: set[str], key: str) -> Iterator[str]:
+def _sequence_ids(plan: Plan, wanted: set[str], seed: int, number: int) -> list[str]:
+    return list(_drawn_sequences(plan, plan.sequence[number], wanted, f"{seed}/sequence/{number}"))
+
+
+def _drawn_sequences(plan: Plan, table: SequenceTable, wanted: set[str], key: str) -> Iterator[str]:
     candidates = [_steps_at(plan, table, position) for position in range(len(table.steps))]
     if not all(candidates):
         return

@@ -144,3 +144,9 @@ def test_the_manuals_plans_and_ids_work(cases_of):
     assert plans and ids
     assert all(map(cases_of, plans))
     assert [spec.id for spec in cases_of(f"cases = {ids}")] == ids
+
+
+def test_several_processes_select_the_same_cases(monkeypatch):
+    monkeypatch.setattr("opconform.plans.selection._CASES_WORTH_PROCESSES", 0)
+    plan = load_plan("smoke")
+    assert select_cases(plan, processes=2) == select_cases(plan)
