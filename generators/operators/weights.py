@@ -152,9 +152,10 @@ def _weight_rows(draw: Draw, kind: str, shape: Shape) -> Array:
 def _row_with_sum(draw: Draw, length: int, total: int) -> Array:
     if total > _MOST_WEIGHT * length:
         raise Declined(f"{length} weights cannot add up to {total}")
-    sizes = total // length + (np.arange(length) < total % length)
-    row: Array = sizes * (2 * draw.integers(0, 1, (length,)) - 1)
-    return row
+    signs = 2 * draw.integers(0, 1, (length,)).astype(np.int8) - 1  # In bytes, as there may be millions.
+    sizes = np.full(length, total // length, np.int8)
+    sizes[: total % length] += 1
+    return np.asarray(sizes * signs)
 
 
 def _biases_on_edges(site: Site, channels: int, scales: list[float]) -> Array:

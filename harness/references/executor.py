@@ -49,7 +49,7 @@ def trace_graph(
     reference: str, graph: Graph, input_sets: list[TensorSet]
 ) -> tuple[list[dict[int, bytes]], list[str]]:
     """Every tensor's contents for each input set, by index, and the notes."""
-    constants = {index: tensor.data for index, tensor in enumerate(graph.tensors) if tensor.data}
+    constants = {index: tensor.data for index, tensor in enumerate(graph.tensors) if tensor.data is not None}
     values = [constants | dict(zip(graph.inputs, inputs, strict=True)) for inputs in input_sets]
     notes: dict[str, None] = {}
     for operator in graph.operators:

@@ -6,6 +6,7 @@ from opconform.harness.facts import operand
 from opconform.harness.graph import Array, Graph, Tensor, TensorSet
 from opconform.harness.references.kernels import NoAnswer
 
+_MOST_COLUMNS = 2**16
 _REAL_LIMITS = {"NONE": (None, None), "RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
@@ -25,16 +26,24 @@ def fully_connected(graph: Graph, input_sets: list[TensorSet]) -> list[TensorSet
     output_sets = []
     for inputs in input_sets:
         fed = dict(zip(graph.inputs, inputs, strict=True))
-        matrix = weights.array(fed.get(operator.inputs[1])).astype(np.float64) - weights.zero_point
-        rows = data.array(fed.get(operator.inputs[0])).astype(np.float64) - data.zero_point
-        # Doubles hold these sums exactly, and multiply far faster than integers.
-        sums = (rows.reshape(-1, matrix.shape[-1]) @ matrix.T).astype(np.int64)
+        matrix = weights.array(fed.get(operator.inputs[1]))
+        rows = data.array(fed.get(operator.inputs[0])).reshape(-1, matrix.shape[-1])
+        sums = _product(rows, data.zero_point, matrix, weights.zero_point)
         if bias:
             sums += bias.array(fed.get(operator.inputs[2])).ravel()
         scaled = (_round_once if wide else _round_twice)(sums, multipliers, exponents)
         clamped = np.minimum(np.maximum(scaled + output.zero_point, low), high)
         output_sets.append([clamped.astype(output.dtype).tobytes()])
     return output_sets
+
+
+def _product(rows: Array, row_zero: int, matrix: Array, matrix_zero: int) -> Array:
+    """Doubles hold these sums exactly, and multiply far faster than integers. Long rows go in parts."""
+    sums = np.zeros((len(rows), len(matrix)))
+    for start in range(0, matrix.shape[-1], _MOST_COLUMNS):
+        part = np.s_[:, start : start + _MOST_COLUMNS]
+        sums += (rows[part] - np.float64(row_zero)) @ (matrix[part] - np.float64(matrix_zero)).T
+    return sums.astype(np.int64)
 
 
 def _multipliers(data: Tensor, weights: Tensor, output: Tensor) -> tuple[Array, Array]:
