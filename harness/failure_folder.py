@@ -1,5 +1,6 @@
 """A failure folder: all that a compiler engineer needs to see a fault, with or without opconform."""
 
+import codecs
 import hashlib
 import re
 import shlex
@@ -93,7 +94,7 @@ def read_record(folder: Path) -> FailureRecord | None:
     if not path.exists():
         return None
     try:
-        content = path.read_bytes()
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         version = msgspec.json.decode(content, type=dict[str, Any]).get("format")
         if version != FORMAT:
             raise UsageError(f"{folder} has format {version}, and this opconform reads format {FORMAT}")

@@ -16,7 +16,7 @@ from opconform.harness.judge import judge
 from opconform.harness.result import Outcome, Result
 from opconform.setups.benches import open_benches
 from opconform.setups.config import Config
-from opconform.subjects.load import add_subject_arguments, read_subject, subject_setups
+from opconform.subjects.load import add_subject_arguments, read_subject, subject_setups, trust_samples
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +37,7 @@ def run(arguments: Namespace) -> int:
     subject = read_subject(arguments)
     if subject.case.graph.is_compiled:
         raise UsageError(f"{arguments.subject} is compiled already, so no release of Vela can change it")
+    trust_samples(subject.case)
     history = history_between(*(build for _, build in ends))
     arguments.compiler = ["vela"]
     setups, config = subject_setups(subject, arguments)

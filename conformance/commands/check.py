@@ -81,21 +81,22 @@ def run(arguments: Namespace) -> int:
         )
         writer = stack.enter_context(RunWriter(output_folder(arguments.out, "check"), info))
         mark_private(writer.folder)
-        verdicts: dict[str, Verdict] = {}
+        verdicts: list[tuple[str, Verdict]] = []
         for path, own in setups_by_model.items():
             case = _load(path, arguments)
             for npu in dict.fromkeys(setup.npu for setup in own):
                 chosen = [benches[str(setup)] for setup in own if setup.npu == npu]
-                verdicts[f"{path} for {npu}"] = _check(case, chosen, claims, budgets, known, writer)
+                verdict = _check(case, chosen, claims, budgets, known, writer)
+                verdicts.append((f"{case.id} for {npu}", verdict))
         info.complete = True
         writer.save_info()
         write_reports(load_report([writer.folder]), writer.folder)
 
-    for title, verdict in verdicts.items() if len(verdicts) > 1 else ():
+    for title, verdict in verdicts if len(verdicts) > 1 else ():
         for line in verdict.text.splitlines():
             say(f"{title}: {line}", _STATUS_STYLES[verdict.status])
     say(f"Records: {shlex.quote(str(writer.folder))}  (holds data of your models: do not publish it)")
-    return max(verdict.status for verdict in verdicts.values())
+    return max(verdict.status for _, verdict in verdicts)
 
 
 def _size(text: str) -> int:
@@ -110,16 +111,10 @@ def _load(path: Path, arguments: Namespace) -> Case:
 
 
 def _setups(case: Case, arguments: Namespace) -> list[Setup]:
-    setups, _ = subject_setups(Subject(case), arguments)
-    if not case.graph.is_compiled:
-        return setups
-    if arguments.claims:
+    if case.graph.is_compiled and arguments.claims:
         raise UsageError(f"{case.id} is compiled already; claims need the model from before")
-    if case.expected is None:
-        raise UsageError(
-            f"{case.id} is compiled already, so no reference can run it; give --input and --expected"
-        )
-    return setups[:1]
+    setups, _ = subject_setups(Subject(case), arguments)
+    return setups[:1] if case.graph.is_compiled else setups
 
 
 def _benches(setups: list[Setup], config: Config, claims_only: bool, stack: ExitStack) -> dict[str, Bench]:

@@ -81,8 +81,7 @@ def run(arguments: Namespace) -> int:
     _print_summary(session, f"--seed {seed} --cases {drawn}", writer.folder)
     if errors := session.outcomes[Outcome.ERROR]:
         raise BenchError(f"the bench failed on {counted(errors, 'case')}")
-    unjudged = set(session.outcomes) <= {Outcome.UNCHECKED, Outcome.REFUSED}
-    if unjudged and any(bench.target for bench in benches):
+    if _none_judged(session) and any(bench.target for bench in benches):
         raise BenchError("no case was judged")
     return int(bool(session.finds))
 
@@ -104,13 +103,19 @@ def _fuzz(session: Session, rounds: Iterable[list[Judged]], arguments: Namespace
     return drawn
 
 
+def _none_judged(session: Session) -> bool:
+    return set(session.outcomes) <= {Outcome.UNCHECKED, Outcome.REFUSED}
+
+
 def _print_summary(session: Session, repeat: str, folder: Path) -> None:
     say()
     say(", ".join(f"{number:,} {outcome}" for outcome, number in session.outcomes.most_common()))
     failures = sum(find.cases for find in session.finds)
     if session.finds:
         say(f"{counted(len(session.finds), 'new fault')}, behind {counted(failures, 'failure')}", "bold red")
+    elif _none_judged(session) or not session.runs_cases:
+        say("No new crash, but no output was checked", "bold yellow")
     else:
         say("No new fault", "bold green")
-    say(f"To repeat this run: {repeat}")
+    say(f"To repeat this run, with its other options: {repeat}")
     say(f"Records and reports: {folder}")

@@ -11,6 +11,7 @@ from opconform.harness.failure_folder import describe_layers
 from opconform.harness.judge import judge
 from opconform.harness.patterns.rule import counted
 from opconform.harness.replay_command import replay_command
+from opconform.harness.result import Outcome, Result
 from opconform.known_faults import KnownFaults
 from opconform.setups.arguments import duration, output_folder
 from opconform.setups.benches import describe, open_benches
@@ -55,8 +56,7 @@ def run(arguments: Namespace) -> int:
         if shrunk is None:
             (trial,) = judge([case], [bench])
             say_trial(trial)
-            differs = "it differs only from the given outputs, and not from the reference's"
-            say(f"Nothing to shrink: {differs if trial.result.failed else 'it does not fail'}.")
+            say(f"Nothing to shrink: {_why_not(trial.result)}.")
             return exit_status(trial)
         trial = shrunk.trial
         files = evidence(trial, info.versions, shrunk.remarks)
@@ -76,6 +76,13 @@ def run(arguments: Namespace) -> int:
         say(replay_command(trial.result), "cyan")
     say_folder("Failure folder", folder, trial)
     return 1
+
+
+def _why_not(result: Result) -> str:
+    if result.failed:
+        return "it differs only from the given outputs, and not from the reference's"
+    unjudged = result.outcome in (Outcome.UNCHECKED, Outcome.ERROR)
+    return "its outputs were not judged" if unjudged else "it does not fail"
 
 
 def _size(case: Case) -> str:

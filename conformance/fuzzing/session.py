@@ -26,6 +26,7 @@ class Session:
     def __init__(self, benches: Sequence[Bench], known: KnownFaults, writer: RunWriter, kept: Path) -> None:
         self.finds: list[Find] = []
         self.outcomes: Counter[str] = Counter()
+        self.runs_cases = any(bench.target for bench in benches)
         self._benches, self._known, self._writer, self._kept = benches, known, writer, kept
         self._seen: set[bytes] = set()
 

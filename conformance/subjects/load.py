@@ -14,6 +14,7 @@ from opconform.harness.case import Case
 from opconform.harness.errors import UsageError
 from opconform.harness.failure_folder import MODEL, PRIVATE, FailureRecord, read_record, tensor_file
 from opconform.harness.graph import ITEM_SIZES, Graph, Tensor, TensorSet
+from opconform.harness.judge import NEEDS_VARIETY
 from opconform.harness.npus import DEFAULT_NPU
 from opconform.harness.tflite import load_model
 from opconform.setups.arguments import add_setup_arguments, read_setups
@@ -69,7 +70,12 @@ def load_subject(text: str, inputs: Sequence[Path] = (), expected: Sequence[Path
 def load_file_or_folder(path: Path, inputs: Sequence[Path], expected: Sequence[Path]) -> Subject:
     if path.is_dir():
         return _load_folder(path, inputs, expected)
-    return Subject(_load_model(path, str(path), inputs, expected))
+    return Subject(_load_model(path, name_of(path), inputs, expected))
+
+
+def name_of(path: Path) -> str:
+    """Records are UTF-8, which a file's name need not be."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def subject_setups(subject: Subject, arguments: Namespace) -> tuple[list[Setup], Config]:
@@ -87,6 +93,11 @@ def subject_setups(subject: Subject, arguments: Namespace) -> tuple[list[Setup],
         if not arguments.npu:
             arguments.target = arguments.target or recorded.target
     if subject.case.graph.is_compiled:
+        if subject.case.expected is None:
+            raise UsageError(
+                f"{subject.case.id} is compiled already, so no reference can run it; "
+                "give --input and --expected"
+            )
         arguments.npu = [_npu_of(subject.case, arguments.npu or [])]
     return read_setups(arguments, [recorded.npu if recorded else DEFAULT_NPU])
 
@@ -121,7 +132,8 @@ def _load_model(path: Path, name: str, inputs: Sequence[Path], expected: Sequenc
         right = read_samples(expected, graph.output_tensors, "output")
         if len(right) != len(input_sets):
             raise UsageError(f"there are {len(input_sets)} samples of input, but {len(right)} of output")
-    return Case(id=name, model=model, graph=graph, input_sets=input_sets, expected=right, tags=[PRIVATE])
+    tags = [PRIVATE] if right else [PRIVATE, NEEDS_VARIETY]
+    return Case(id=name, model=model, graph=graph, input_sets=input_sets, expected=right, tags=tags)
 
 
 def _require_usable(path: Path, graph: Graph) -> None:
@@ -152,14 +164,21 @@ def _load_folder(folder: Path, inputs: Sequence[Path], expected: Sequence[Path])
         # Outputs that came from a reference are asked for again, so that --reference has its say.
         if not expected and (record is None or record.result.reference == "given"):
             expected = _tensor_files(folder, "expected")
-    case = _load_model(folder / MODEL, str(folder), inputs, expected)
+    case = _load_model(folder / MODEL, name_of(folder), inputs, expected)
     if record:
         result = record.result
         copies = {option: str(folder / Path(name).name) for option, name in record.option_files.items()}
         case.params, case.options = result.params, result.options | copies
         if own_samples:
             case.id, case.tags = result.case, result.tags
+            if result.failed:
+                trust_samples(case)
     return Subject(case, record)
+
+
+def trust_samples(case: Case) -> None:
+    """Samples on which a case has failed tell right from wrong, even if the right outputs are constant."""
+    case.tags = [tag for tag in case.tags if tag != NEEDS_VARIETY]
 
 
 def _tensor_files(folder: Path, role: str) -> list[Path]:
