@@ -23,6 +23,7 @@ COMMANDS = {
     "doctor": "check the tools and the target, and say how to mend what is missing",
     "export-runner": "write the sources of the firmware runner for a board",
 }
+INTERRUPTED = 130
 _EXIT_STATUS = "exit status: 0 no new failure, 1 new failures, 2 wrong use or bad input, 3 bench error"
 
 
@@ -44,6 +45,8 @@ class Parser(ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI cancels with it; clean up as for Ctrl-C.
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A lost ssh session; but nohup must still hold.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:
@@ -53,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), 3)
     except KeyboardInterrupt:
-        return _complain("interrupted", 130)
+        return _complain("interrupted", INTERRUPTED)
 
 
 def _dispatch(words: list[str]) -> int:

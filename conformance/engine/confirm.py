@@ -45,6 +45,17 @@ def same_bytes_setups(arguments: Namespace, slow_benches: Sequence[Bench]) -> li
     return matched
 
 
+def check_same_builds(benches: Sequence[Bench], slow_benches: Sequence[Bench]) -> None:
+    """TVM, for one, makes other code for a Cortex-M than for the host."""
+    for bench, slow in zip(benches, slow_benches, strict=False):
+        if bench.compiler.build != slow.compiler.build:
+            first, target = bench.setup, slow.setup.target
+            raise UsageError(
+                f"{first.compiler} makes other programs for {target} than for {first.target}, so there is "
+                f"nothing to confirm; use --target {target}, perhaps with --time"
+            )
+
+
 def confirm(
     folder: Path,
     benches: Sequence[Bench],
@@ -64,11 +75,11 @@ def confirm(
         for start in range(0, len(pending), size):
             batch = sorted(pending[start : start + size], key=lambda candidate: candidate.setup)
             for number, group in groupby(batch, lambda candidate: candidate.setup):
-                if time.monotonic() > deadline:
-                    return
                 yield _rerun(
                     list(group), benches[number], slow_benches[number], packer, len(benches) + number
                 )
+                if time.monotonic() > deadline:
+                    return
 
 
 def _rerun(candidates: list[_Candidate], first: Bench, slow: Bench, packer: Worker, setup: int) -> Delivery:

@@ -12,8 +12,9 @@ from rich.console import Console
 from opconform.claims import load_claims
 from opconform.engine import selection
 from opconform.engine.closing import has_regressed, show_reports, shrink_new_failures
-from opconform.engine.confirm import confirm, same_bytes_setups
+from opconform.engine.confirm import check_same_builds, confirm, same_bytes_setups
 from opconform.engine.messages import Delivery, Order
+from opconform.engine.options import DEFAULT_BUDGET, check_together
 from opconform.engine.worker import Worker
 from opconform.harness.errors import BenchError, UsageError
 from opconform.harness.interfaces import Target
@@ -32,6 +33,7 @@ from opconform.setups.benches import describe, open_benches
 
 _JUDGED = RIGHT | FAILING | {Outcome.DISPUTED}
 _TIME_LIMIT = "the time limit was reached"
+_CONFIRMING = "interrupted while confirming"
 
 
 class Controller:
@@ -40,8 +42,7 @@ class Controller:
     def __init__(self, arguments: Namespace, stack: ExitStack, cores: int) -> None:
         collect_garbage_seldom()
         self._arguments, self._stack = arguments, stack
-        if arguments.resume and not arguments.out:
-            raise UsageError("--resume needs --out, the folder of the run to finish")
+        check_together(arguments)
         plan = load_plan(arguments.plan)
         selected = select_cases(plan, arguments.op, arguments.seed, cores)
         shard, shards = arguments.shard
@@ -60,6 +61,7 @@ class Controller:
             self._slow_benches = stack.enter_context(open_benches(slow_setups, self._config))
             setups = same_bytes_setups(arguments, self._slow_benches)
         self.benches = stack.enter_context(open_benches(setups, self._config, prove=False))
+        check_same_builds(self.benches, self._slow_benches)
         for bench in self.benches:
             # Workers prove their own benches. Real targets tell their versions only once they have run.
             if bench.target and not bench.target.deterministic:
@@ -153,9 +155,12 @@ class Controller:
                 self.bench_error = f"{self.expected - self.swept} of {self.expected} records are missing"
         carry_on = stopped in ("", _TIME_LIMIT) and not self.bench_error
         if carry_on and self._slow_benches:
-            self._confirm(console)
+            try:
+                self._confirm(console)
+            except KeyboardInterrupt:  # The sweep's reports are still due.
+                stopped, carry_on = _CONFIRMING, False
 
-        info.complete = swept_all and not self.bench_error
+        info.complete = swept_all and not self.bench_error and stopped != _CONFIRMING
         info.stopped = "" if info.complete else self.bench_error or stopped
         if info.stopped == _TIME_LIMIT:
             done, _ = selection.recorded(self.folder, info.setups)
@@ -177,19 +182,22 @@ class Controller:
             failed = has_regressed(report, arguments.baseline, console, timed=stopped == _TIME_LIMIT)
         if self.tally:
             console.print(plain(f"Report: {self.folder / 'SUPPORTED_OPS.md'} and index.html"), soft_wrap=True)
+        if stopped == _CONFIRMING:
+            raise KeyboardInterrupt
         if problem := self.bench_error or self._bench_problem(carry_on):
             raise BenchError(problem)
         return int(failed)
 
     def _confirm(self, console: Console) -> None:
         packer = Worker(self.order(1), self._slow_benches)
+        budget = self._arguments.confirm_budget or DEFAULT_BUDGET
         try:
-            for delivery in confirm(
-                self.folder, self.benches, self._slow_benches, packer, self._arguments.confirm_budget, console
-            ):
+            for delivery in confirm(self.folder, self.benches, self._slow_benches, packer, budget, console):
                 self._store(delivery)
         except BenchError as error:
             self.bench_error = str(error)
+        if not self.bench_error and self.tally.total() == self.swept:
+            console.print(plain(f"Nothing was confirmed on {self._arguments.confirm_on}: no case suits it."))
 
     def _store(self, delivery: Delivery) -> None:
         if self._unwritable:
@@ -214,5 +222,11 @@ class Controller:
         for number, bench in enumerate(self.benches):
             confirmed = number + len(self.benches) in judged
             if ran_its_course and bench.target and number not in judged and not confirmed:
-                return f"{bench.setup} judged no case"
+                return f"{bench.setup} judged no case" + (
+                    " within --time" if self.swept < self.expected else ""
+                )
+        tried = {setup for setup, _, _ in self.tally}
+        for number, bench in enumerate(self._slow_benches, len(self.benches)):
+            if ran_its_course and number in tried - judged:
+                return f"{bench.setup} judged none of the cases that it was to confirm"
         return None

@@ -1,17 +1,21 @@
 """The options of `opconform run`, which the pytest suite takes too."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from msgspec import Struct
 
-from opconform.setups.arguments import add_setup_arguments, duration
+from opconform.harness.errors import UsageError
+from opconform.setups.arguments import add_setup_arguments, duration, positive
 
 
 class Budget(Struct, frozen=True):
     cases: int | None = None
     seconds: float | None = None
+
+
+DEFAULT_BUDGET = Budget(cases=300)
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +34,6 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     add(
         "--confirm-budget",
         type=_budget,
-        default=Budget(cases=300),
         metavar="CASES|TIME",
         help="how many cases to confirm, or for how long, such as 2h (default: 300)",
     )
@@ -42,6 +45,15 @@ def add_run_arguments(parser: ArgumentParser) -> None:
         help="for new failures (default: 20s; 0: none)",
     )
     add_setup_arguments(parser)
+
+
+def check_together(arguments: Namespace) -> None:
+    if arguments.resume and not arguments.out:
+        raise UsageError("--resume needs --out, the folder of the run to finish")
+    if arguments.confirm_budget and not arguments.confirm_on:
+        raise UsageError("--confirm-budget needs --confirm-on, the target to confirm on")
+    if arguments.baseline and arguments.out and arguments.baseline.resolve() == arguments.out.resolve():
+        raise UsageError("--baseline is the run's own folder, against which nothing can regress")
 
 
 def _seed(text: str) -> int:
@@ -58,7 +70,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def _budget(text: str) -> Budget:
-    return Budget(cases=int(text)) if text.isdecimal() and int(text) else Budget(seconds=duration(text))
+    return Budget(cases=positive(text)) if text.isdecimal() else Budget(seconds=duration(text))
 
 
 def _seconds(text: str) -> float:

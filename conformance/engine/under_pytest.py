@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from rich.console import Console
 
-from opconform.cli import Parser
+from opconform.cli import INTERRUPTED, Parser
 from opconform.engine.controller import Controller
 from opconform.engine.driver import Driver
 from opconform.engine.options import add_run_arguments
@@ -50,8 +50,9 @@ class _Closing:
         except (UsageError, BenchError) as error:
             self._text.write(f"opconform: {error}\n")
             status = 3 if isinstance(error, BenchError) else 2
-        if not self._driver.stopped:
-            session.exitstatus = status
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        session.exitstatus = INTERRUPTED if self._driver.stopped else status
 
     def pytest_unconfigure(self) -> None:
         if not self._text.getvalue() and (problem := self._driver.controller.bench_error):

@@ -46,7 +46,13 @@ def started(long_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kill", "number"), [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]
+    ("kill", "number"),
+    [
+        (os.kill, signal.SIGKILL),
+        (os.killpg, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.killpg, signal.SIGHUP),
+    ],
 )
 def test_a_stopped_run_leaves_no_child_and_resumes(kill, number, started, long_run, lines, tmp_path):
     family = descendants(started.pid)
