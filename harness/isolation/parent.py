@@ -29,6 +29,7 @@ MOST_MEMORY_BYTES = 4 * 2**30
 """For one process. A limit on address space would break sanitizers and JVMs, so the parent watches."""
 # One thread each, as workers already fill the cores; one hash seed, as Vela's output can depend on it.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+_ENVIRONMENT["PYTHONUNBUFFERED"] = "1"  # A log keeps its order, and its last words before a death.
 
 
 class Returned(Struct):

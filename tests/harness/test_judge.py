@@ -99,8 +99,8 @@ def test_calling_invalid_what_no_reference_runs_is_a_refusal(single, tensor):
 
 
 def test_a_reference_that_aborts_leaves_the_case_unchecked(single, tensor):
-    inputs = [tensor("a", [1], "int8", 0.05), tensor("b", [1], "int8", 0.05)]
-    case = single("ADD", inputs, tensor("y", [1], "int8", 1e-8), {}, feed=[[1], [1]])
+    output = tensor("y", [1], "int8", 1 / 256, -128)
+    case = single("SOFTMAX", [tensor("x", [1], "int8", 1e-9)], output, {"beta": 1.0}, feed=[[1]])
     record = result(ON_NPU, Execution([[b"\x7f"]]), case=case)
     assert (record.outcome, record.reason) == ("unchecked", "the reference litert died with SIGABRT")
 
