@@ -23,6 +23,7 @@ class Change(Enum):
 
     NEWLY_WRONG = "Newly wrong", True
     WORSE = "Wrong by more than before", True
+    OTHERWISE_WRONG = "Wrong in another way", True
     TO_CPU = "Moved to the CPU", True
     REFUSED = "Newly refused", True
     UNJUDGED = "No longer judged", True
@@ -120,7 +121,7 @@ def classify(old: Record | None, new: Record | None) -> Change | None:
         if not old.failed:
             return Change.NEWLY_WRONG
         if old.outcome != new.outcome:
-            return Change.OTHER
+            return Change.OTHER if new.known_fault else Change.OTHERWISE_WRONG
         return Change.WORSE if (new.max_diff or 0) > (old.max_diff or 0) and not new.known_fault else None
     if old.failed:
         if new.outcome in RIGHT and len(new.cpu_operators) <= len(old.cpu_operators):
@@ -140,9 +141,15 @@ def classify(old: Record | None, new: Record | None) -> Change | None:
 
 
 def _worst_records(sheet: Sheet) -> dict[str, Record]:
-    """Each run confirms its own sample, so only a rerun that fails stands in for the first record."""
+    """Each run confirms its own sample, so only a graver rerun stands in for the first record."""
+
+    def gravity(record: Record) -> tuple[bool, bool]:
+        return record.failed, record.failed and not record.known_fault
+
     failed = {name: rerun for (name, _), rerun in sorted(sheet.reruns.items()) if rerun.failed}
-    return sheet.first | {name: r for name, r in failed.items() if not sheet.first.get(name, r).failed}
+    return sheet.first | {
+        name: r for name, r in failed.items() if gravity(r) > gravity(sheet.first.get(name, r))
+    }
 
 
 def _match(

@@ -51,7 +51,7 @@ def print_summary(report: Report, console: Console) -> None:
     for target in sorted({sheet.column.target for sheet in report.sheets}):
         console.print(plain(f"{target}: {target_meaning(target)}", "dim"))
     if fitted := sum(cell.fitted for matrix in report.matrices.values() for cell in matrix.values()):
-        console.print(plain(f"{counted(fitted, 'pass')} rest on arithmetic fitted to the reference", "dim"))
+        console.print(plain(f"{counted(fitted, 'pass')} on arithmetic fitted to the reference", "dim"))
 
     for title, sections in report.audits:
         console.print()

@@ -90,5 +90,5 @@ def _problem(board: BoardEntry) -> str | None:
     if not board.firmware:
         return "needs firmware, the ELF file of its runner"
     if not re.fullmatch(r"[^|].*/.*|/.*|[\w.:\[\]-]+:\d{1,5}", board.gdb or ""):
-        return f"needs gdb as HOST:PORT or the path of a socket, not {board.gdb!r}"
+        return f"needs gdb as HOST:PORT or the path of a socket, such as ./gdb.socket, not {board.gdb!r}"
     return None

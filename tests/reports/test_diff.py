@@ -52,6 +52,17 @@ def test_an_error_that_grows_is_a_regression(imaginary):
     assert changes(large, small) == {}
 
 
+def test_a_known_failure_that_becomes_another_unknown_one_is_a_regression(imaginary):
+    known = {"known": True, "known_fault": "rounding"}
+    first = imaginary.result({"op": "ADD"}, **imaginary.wrong() | known)
+    old = imaginary.run([first])
+    crash = imaginary.crash("Vela died with SIGABRT")
+    new, excused = (imaginary.run([imaginary.result({"op": "ADD"}, **crash | own)]) for own in ({}, known))
+    rerun = imaginary.result({"op": "ADD"}, target="fvp", confirms="sim", outcome=Outcome.FAULT)
+    statuses = [main(["diff", str(old), str(run)]) for run in (new, imaginary.run([first, rerun]), excused)]
+    assert statuses == [1, 1, 0]
+
+
 def test_a_vanished_pass_is_a_regression_unless_it_was_not_selected(imaginary):
     old = imaginary.run(imaginary.sweep(ops=("CONV_2D", "ADD")))
     adds = imaginary.sweep(ops=("ADD",))
