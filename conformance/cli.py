@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 from opconform.harness.errors import BenchError, UsageError, choose, unknown
@@ -44,6 +45,8 @@ class Parser(ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI cancels with it; clean up as for Ctrl-C.
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A lost ssh session; but nohup must still hold.
         signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -111,7 +111,8 @@ class RunWriter:
     def __init__(self, folder: Path, info: RunInfo, *, resume: bool = False) -> None:
         self.folder, self.info = folder, info
         if not resume and (taken := [name for name in _OUR_NAMES if os.path.lexists(folder / name)]):
-            hint = "--resume to finish that run, or another --out" if INFO in taken else "another --out"
+            resumable = INFO in taken and info.command == "run"
+            hint = "--resume to finish that run, or another --out" if resumable else "another --out"
             raise UsageError(f"{folder} already holds {taken[0]}; give {hint}")
         try:
             folder.mkdir(parents=True, exist_ok=True)

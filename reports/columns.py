@@ -18,7 +18,7 @@ T = TypeVar("T")
 _TARGETS = {
     "sim": "opconform's functional model of the NPU, not hardware",
     "qemu": "firmware on an emulated Cortex-M55, with the functional model as its NPU; not hardware",
-    "fvp": "Arm's Fixed Virtual Platform, a simulator",
+    "fvp": "the simulator that the run's versions name; not hardware",
     "host": "the CPU of the machine that ran the tests",
     NO_TARGET: "compiled only; no output was checked",
 }

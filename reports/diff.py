@@ -52,7 +52,7 @@ class Diff:
     @property
     def verdict(self) -> str:
         found = counted(self.regressions, "regression") if self.regressions else "No regression"
-        return f"{found} in {counted(self.compared, 'result')}."
+        return f"{found}; {counted(self.compared, 'result')} compared."
 
 
 _ON_THE_NPU = (Change.NEWLY_WRONG, Change.WORSE, Change.TO_CPU, Change.FIXED, Change.AVOIDED, Change.INEXACT)
@@ -133,7 +133,7 @@ def classify(old: Record | None, new: Record | None) -> Change | None:
         return Change.TO_CPU
     if (old.outcome in RIGHT and new.outcome not in RIGHT) or (worked and not new.placement):
         return Change.UNJUDGED
-    if new.placement and len(new.cpu_operators) < len(old.cpu_operators):
+    if new.placement not in (None, "cpu") and len(new.cpu_operators) < len(old.cpu_operators):
         return Change.TO_NPU
     if old.outcome != new.outcome:
         return Change.OTHER

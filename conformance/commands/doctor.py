@@ -38,7 +38,7 @@ _TOOLS = (
 )
 _PACKAGES = (
     ("tflite_micro", "a second opinion on mismatches", "it is built only for Linux on x86-64"),
-    ("tvm", "--compiler tvm", "install opconform[tvm]"),
+    ("tvm", "--compiler tvm", "in opconform's source folder, run: pip install '.[tvm]'"),
 )
 _BATCH_SAMPLE = 6
 _LOG_LINES = 15

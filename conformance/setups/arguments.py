@@ -102,6 +102,8 @@ def output_folder(chosen: Path | None, command: str) -> Path:
         folder = RUNS_FOLDER / (stem if attempt == 1 else f"{stem}-{attempt}")
         try:
             folder.mkdir(parents=True)
+            # A run can hold the user's weights, which `git add .` must not pick up.
+            (folder / ".gitignore").write_text("*\n")
         except FileExistsError:
             continue
         except OSError as error:

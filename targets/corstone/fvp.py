@@ -86,7 +86,7 @@ class Fvp(Machine):
         return Booted(log, dump, False, preface)
 
     def versions(self) -> dict[str, str]:
-        return {f"FVP_{self._platform.executable}": self._version}
+        return {f"FVP_{self._platform.executable}": next(iter(self.notes()), self._version)}
 
     def notes(self) -> list[str]:
         return [] if _ARMS_BANNER in self._version else [f"not one of Arm's FVPs: {self._version}"]

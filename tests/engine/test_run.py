@@ -21,6 +21,7 @@ def test_smoke_is_green_shows_known_faults_and_ignores_the_users_pytest_settings
     done = opconform("run", cwd=tmp_path, env=os.environ | {"PYTEST_ADDOPTS": "--neither-this"})
     assert done.returncode == 0, done.stdout + done.stderr
     (folder,) = (tmp_path / "opconform-runs").iterdir()
+    assert (folder / ".gitignore").read_text() == "*\n"
     assert f"{folder.relative_to(tmp_path)}/SUPPORTED_OPS.md" in done.stdout
     assert {"SUPPORTED_OPS.md", "index.html", "junit.xml", "failures"} <= {
         path.name for path in folder.iterdir()

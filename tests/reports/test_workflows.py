@@ -66,7 +66,7 @@ def test_nightly(runner):
 
     (runner.folder / "lost").rename(lost)
     assert runner.job("nightly.yml", "report") == []
-    assert "No regression in 4 results" in runner.summary.read_text()
+    assert "No regression; 4 results compared" in runner.summary.read_text()
 
 
 def test_pull_request(runner):

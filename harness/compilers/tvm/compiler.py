@@ -38,7 +38,9 @@ class Tvm(Compiler):
         try:
             self.build = Build("tvm", metadata.version("apache-tvm"), {"tflite": metadata.version("tflite")})
         except metadata.PackageNotFoundError:
-            raise UsageError("--compiler tvm needs the tvm extra: pip install 'opconform[tvm]'") from None
+            raise UsageError(
+                "--compiler tvm needs the tvm extra: in opconform's source folder, run pip install '.[tvm]'"
+            ) from None
         on_host = setup.target in ("host", NO_TARGET)
         if on_host and not shutil.which("cc"):
             raise BenchError("TVM needs a C compiler, cc, to link for the host: install gcc or clang")
