@@ -1,6 +1,6 @@
 """What a sweep costs, beside one `vela` command for each case and beside the floor. Linux only.
 
-    python benchmarks/sweep.py [cost] [scale] [start]
+    python benchmarks/sweep.py [cost] [scale] [memory] [start]
 
 It prints the tables of docs/performance.md, which gives the method. `scale` and `start` go by the
 clock, so they need two idle cores.
@@ -61,7 +61,7 @@ def measure(command, folder, *, watch_memory=False):
     before, start, megabytes = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic(), []
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while watch_memory and process.poll() is None:
-        megabytes.append(tree_kilobytes(process.pid) * 1024 / 1e6)
+        megabytes.append(largest_worker(process.pid) * 1024 / 1e6)
         time.sleep(0.05)
     status, wall = process.wait(), time.monotonic() - start
     while orphans := children(os.getpid()) - others:
@@ -73,6 +73,13 @@ def measure(command, folder, *, watch_memory=False):
 def children(pid):
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     return {int(child) for path in lists for child in path.read_text().split()}
+
+
+def largest_worker(controller):
+    """The kilobytes of the largest of the controller's children, with all that it started."""
+    with suppress(OSError):
+        return max(map(tree_kilobytes, children(controller)), default=0)
+    return 0
 
 
 def tree_kilobytes(pid):
@@ -191,18 +198,28 @@ def cost(folder):
 
 
 def scale(folder):
-    one = sweep(PLAN, "--npu", NPU, watch_memory=True)
-    two = sweep(PLAN, "--npu", NPU, jobs=2)
-    through_pytest = sweep(PLAN, "--npu", NPU, jobs=2, through_pytest=True)
-    tenth = sweep(PLAN, "--npu", NPU, "--shard", "1/10", watch_memory=True)
+    ways = {"one": {}, "two": {"jobs": 2}, "pytest": {"jobs": 2, "through_pytest": True}}
+    rounds = [{name: sweep(PLAN, "--npu", NPU, **how) for name, how in ways.items()} for _ in range(2)]
+    one, two, through_pytest = (
+        min((runs[name] for runs in rounds), key=lambda run: run.wall) for name in ways
+    )
+    tenth = sweep(PLAN, "--npu", NPU, "--shard", "1/10")
     print("| Comparison | First | Second | Ratio |\n|---|--:|--:|--:|")
     row("One worker, two workers", one.wall, two.wall, "s")
     row("`pytest --pyargs opconform -n2`, `opconform run --jobs 2`", through_pytest.wall, two.wall, "s")
     row("CPU time of the plan, of a tenth of it", one.cpu, tenth.cpu, "s")
-    row("Peak memory of the plan, of a tenth of it", max(one.megabytes), max(tenth.megabytes), "MB")
-    fifth = len(one.megabytes) // 5
-    early, late = (median(one.megabytes[part * fifth :][:fifth]) for part in (1, 4))
-    row("Median memory in the last fifth of the run, in the second", late, early, "MB")
+
+
+def memory(folder):
+    whole, tenth = (
+        sweep(PLAN, "--npu", NPU, "--shard", shard, jobs=2, watch_memory=True).megabytes
+        for shard in ("1/1", "1/10")
+    )
+    print("| A worker with its children | First | Second | Ratio |\n|---|--:|--:|--:|")
+    row("Peak in the plan, in a tenth of it", max(whole), max(tenth), "MB")
+    fifth = len(whole) // 5
+    early, late = (median(whole[part * fifth :][:fifth]) for part in (1, 3))
+    row("Median in the fourth fifth of the run, in the second", late, early, "MB")
 
 
 def start(folder):
@@ -218,7 +235,7 @@ def row(title, first, second, unit):
 
 
 def main():
-    parts = {part.__name__: part for part in (cost, scale, start)}
+    parts = {part.__name__: part for part in (cost, scale, memory, start)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
     arguments = parser.parse_args()

@@ -10,6 +10,7 @@ import gc
 import importlib
 import os
 import pickle
+import resource
 import runpy
 import signal
 import sys
@@ -22,6 +23,8 @@ DONE = b"done\n"
 PROTOCOL = 4
 MOST_LOG_BYTES = 2**20
 
+_MOST_GROWTH_BYTES = 64 * 2**20
+_RETIRED = 213
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
 _journal: int | None = None
@@ -90,7 +93,12 @@ def _in_fork(work: Callable[..., None], *arguments: object) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _serve(functions: dict[str, Any], requests: int, replies: int) -> None:
+    first_peak = _peak_bytes()
     with open(requests, "rb", closefd=False) as stream:
         while stream.peek(1):
             name, calls, fresh = pickle.load(stream)
@@ -106,6 +114,8 @@ def _serve(functions: dict[str, Any], requests: int, replies: int) -> None:
                     break
             else:
                 os.write(replies, DONE)
+            if _peak_bytes() - first_peak > _MOST_GROWTH_BYTES:
+                os._exit(_RETIRED)  # Native heaps keep what a large case took; a new fork starts small.
     os.killpg(0, signal.SIGKILL)  # The parent has gone.
 
 
@@ -119,7 +129,8 @@ def main(worker: str, journal: int, requests: int, replies: int) -> NoReturn:
     gc.freeze()  # Collections need not walk what was imported, nor forks copy it.
     while True:
         _take_log()
-        os.write(replies, b"%d\n" % _in_fork(_serve, functions, requests, replies))
+        if (code := _in_fork(_serve, functions, requests, replies)) != _RETIRED:
+            os.write(replies, b"%d\n" % code)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ def act(what):
     if what == "segfault":
         announce("decoder")
         ctypes.string_at(0)
+    if what == "swell":
+        calls.append(b"x" * 2**27)
     if what == "exit":
         os._exit(0)
     if what == "hang":
@@ -68,6 +70,12 @@ def test_a_death_costs_one_call(child, action, message, stage, fresh):
     before, dead, after = run(child, "fine", action, "fine", fresh=fresh)
     assert (type(before), type(after)) == (Returned, Returned)
     assert (dead.message, dead.stage) == (message, stage)
+
+
+def test_a_server_that_has_swollen_gives_way_to_a_new_one(child):
+    first, swollen, after = (run(child, action)[0].value for action in ("fine", "swell", "fine"))
+    assert first[1] == swollen[1] != after[1]
+    assert after[0] == 1
 
 
 def test_a_hang_costs_one_call(child):
