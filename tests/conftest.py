@@ -6,8 +6,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
-# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+# A shell's background job ignores Ctrl-C, and nohup a hang-up. The commands that tests stop would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.hookimpl(wrapper=True)

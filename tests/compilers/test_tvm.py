@@ -84,5 +84,5 @@ def test_wrong_options(options, message):
 def test_without_the_extra_one_line_says_how_to_get_it(monkeypatch):
     real = metadata.version
     monkeypatch.setattr(metadata, "version", lambda name: real(name.replace("apache-tvm", "not-installed")))
-    with pytest.raises(UsageError, match=r"pip install 'opconform\[tvm\]'"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[tvm\]'"):
         open_compiler(Setup(compiler="tvm", target="host"), Config())
