@@ -16,17 +16,17 @@ def layer_cases(case: Case, setup: Setup) -> list[Case]:
     (reply,) = shared_child(EXECUTOR).map("trace_graph", [call], setup.time_limit)
     if not isinstance(reply, Returned):
         return []
-    layers = []
-    for position, operator in enumerate(graph.operators):
-        single, fed = graph.cut([operator], operator.outputs), graph.fed_inputs([operator])
-        input_sets = [[values[index] for index in fed] for values in reply.value[0]]
-        layers.append(
-            Case(
-                id=f"{case.id}#{position}",
-                model=write_model(single),
-                graph=single,
-                input_sets=input_sets,
-                options=case.options,
-            )
-        )
-    return layers
+    return [layer_case(case, position, reply.value[0]) for position in range(len(graph.operators))]
+
+
+def layer_case(case: Case, position: int, values: list[dict[int, bytes]]) -> Case:
+    """One operator alone. `values` holds the whole's tensors by index, for each input set."""
+    operator = case.graph.operators[position]
+    single, fed = case.graph.cut([operator], operator.outputs), case.graph.fed_inputs([operator])
+    return Case(
+        id=f"{case.id}#{position}",
+        model=write_model(single),
+        graph=single,
+        input_sets=[[known[index] for index in fed] for known in values],
+        options=case.options,
+    )

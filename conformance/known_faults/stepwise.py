@@ -1,10 +1,9 @@
 """Runs a failing case one operator at a time, to learn whether its operators' own errors explain it."""
 
-from opconform.harness.case import Case
 from opconform.harness.interfaces import Execution
 from opconform.harness.judge import Trial, judge
+from opconform.harness.layers import layer_case
 from opconform.harness.result import Result
-from opconform.harness.tflite import write_model
 
 
 def explaining_failures(whole: Trial) -> list[Result]:
@@ -14,13 +13,8 @@ def explaining_failures(whole: Trial) -> list[Result]:
         return []
     values = [dict(zip(graph.inputs, inputs, strict=True)) for inputs in case.input_sets]
     failures = []
-    for operator in graph.operators:
-        single, fed = graph.cut([operator], operator.outputs), graph.fed_inputs([operator])
-        input_sets = [[known[index] for index in fed] for known in values]
-        step = Case(
-            id=case.id, model=write_model(single), graph=single, input_sets=input_sets, options=case.options
-        )
-        (trial,) = judge([step], [whole.bench])
+    for position, operator in enumerate(graph.operators):
+        (trial,) = judge([layer_case(case, position, values)], [whole.bench])
         if not isinstance(trial.executed, Execution):
             return []
         failures += [trial.result] if trial.result.failed else []
